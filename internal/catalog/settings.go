@@ -54,6 +54,8 @@ type Settings struct {
 	MemoryPolicy MemoryPolicy `json:"memory_policy,omitzero"`
 	Timers
 
+	Sandbox *Sandbox `json:"sandbox,omitempty"` // shared between copies: replace it, never change it
+
 	// Problem is set by List for a sprite with a record that cannot be read, and names that record.
 	// Only Org and Name are then sure to be filled. It is not stored.
 	Problem string `json:"-"`

@@ -48,7 +48,11 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 	if err != nil {
 		return err
 	}
-	handler = api.Ingress.Before(withHealth(withIssuer(api.Grants.Issuer, handler)))
+	e2b, err := s.openE2B(ctx, api)
+	if err != nil {
+		return err
+	}
+	handler = e2b.BeforeSprites(api.Ingress.Before(e2b.BeforeAPI(withHealth(withIssuer(api.Grants.Issuer, handler)))))
 	if handler, err = s.startTLS(api.Ingress, handler); err == nil {
 		s.front.open(handler)
 	}

@@ -1,0 +1,4 @@
+package catalog
+
+// SandboxNetwork is what a sandbox's owner asked of its traffic.
+type SandboxNetwork struct{}

@@ -1,0 +1,5 @@
+package envd
+
+import "connectrpc.com/connect"
+
+func (s *Server) processRoutes(connect.HandlerOption) {}

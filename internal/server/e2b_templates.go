@@ -1,0 +1,13 @@
+package server
+
+import (
+	"context"
+
+	"github.com/hob/hob/internal/door/e2b"
+	"github.com/hob/hob/internal/door/sprites"
+)
+
+func (s *server) openTemplates(_ context.Context, api sprites.Options, opts *e2b.Options) error {
+	opts.Templates.Images = api.Images
+	return nil
+}
