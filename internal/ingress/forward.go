@@ -35,9 +35,11 @@ func (v *visit) forward(ctx context.Context, f *flow, up *upstream) (failure err
 				// An application that leaves a body unread would take it for another request, to any path.
 				out.Body, out.Close = flowBody{f}, v.by.path != ""
 			}
-			v.cleanRequest(out.Header)
+			if v.cleanRequest(out.Header); v.passage != nil {
+				v.passage.rewrite(out)
+			}
 		},
-		Transport: portOf{upstream: up, port: v.port},
+		Transport: v.transport(up),
 		ModifyResponse: func(resp *http.Response) error {
 			if resp.StatusCode < http.StatusContinue || resp.StatusCode == http.StatusSwitchingProtocols && resp.Request.Header.Get("Upgrade") == "" {
 				return errors.New("it answered with a status that the request did not allow")
@@ -55,6 +57,14 @@ func (v *visit) forward(ctx context.Context, f *flow, up *upstream) (failure err
 	r.Body = flowBody{f} // the proxy closes this, which for the real one would wait for the visitor
 	proxy.ServeHTTP(f, r)
 	return failure
+}
+
+func (v *visit) transport(up *upstream) portOf {
+	to := portOf{upstream: up, port: v.port, hold: v.in.limits.hold}
+	if v.passage != nil {
+		to.hold = v.passage.Hold
+	}
+	return to
 }
 
 const copyBufferSize = 32 << 10

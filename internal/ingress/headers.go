@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hob/hob/internal/auth"
 )
 
 // visitorAddress walks back through X-Forwarded-For for as long as the one who wrote it is trusted.
@@ -57,6 +59,12 @@ func (v *visit) cleanRequest(h http.Header) {
 		}
 		return value
 	})
+	rewrite(h, "X-Api-Key", func(value string) string {
+		if v.isToken(value) {
+			return ""
+		}
+		return value
+	})
 	rewrite(h, "Cookie", func(value string) string { return without(value, ";", isOwnCookie) })
 	rewrite(h, "Referer", func(value string) string {
 		before, _, _ := strings.Cut(value, ownPath)
@@ -86,8 +94,10 @@ func (v *visit) holdsToken(authorization string) bool {
 		user, password, _ := strings.Cut(string(pair), ":")
 		words = append(words, user, password)
 	}
-	return slices.ContainsFunc(words, v.in.Tokens.IsToken)
+	return slices.ContainsFunc(words, v.isToken)
 }
+
+func (v *visit) isToken(text string) bool { return v.in.Tokens.IsToken(auth.FromE2BKey(text)) }
 
 // isOwnCookie looks at the value too, because browsers send the cookie "=a=b" as "a=b".
 func isOwnCookie(pair string) bool {
@@ -120,7 +130,9 @@ func (v *visit) cleanResponse(h http.Header) {
 			delete(h, name)
 		}
 	}
-	if v.by.isKnown() {
+	if v.passage != nil && v.passage.OnOwnHost {
+		confine(h)
+	} else if v.by.isKnown() {
 		h.Add("Cache-Control", "private") // a cache in front does not know hob's credentials for what they are
 	}
 	if v.by.pass {

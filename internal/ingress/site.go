@@ -53,7 +53,7 @@ func (s Site) authority(host string) string {
 // A label such as 80--web is reserved by IDNA and cannot be certified, so where that matters it is written 080--web.
 func (s Site) hostFor(a address) string {
 	host := a.Name
-	if a.port != 0 || portedLabel.MatchString(a.Name) {
+	if a.port != 0 || portedLabel.MatchString(a.Name) || isSandboxLabel(a.Name) {
 		host = strconv.Itoa(a.port) + "--" + host
 	}
 	if s.OnDemand && reservedLabel.MatchString(host) {

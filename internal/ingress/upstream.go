@@ -2,6 +2,7 @@ package ingress
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -53,6 +54,7 @@ func (u *upstreams) of(agent *guest.Client, limits limits) *upstream {
 	up.http1, up.http2 = up.newTransport(), up.newTransport()
 	up.http1.Protocols.SetHTTP1(true)
 	up.http2.Protocols.SetUnencryptedHTTP2(true)
+	up.http2.Protocols.SetHTTP2(true)
 	if other, raced := u.byAgent.LoadOrStore(agent, up); raced {
 		return other.(*upstream)
 	}
@@ -68,6 +70,8 @@ func (up *upstream) newTransport() *http.Transport {
 		DialContext: up.dial, Protocols: new(http.Protocols), DisableCompression: true, WriteBufferSize: 16 << 10,
 		MaxIdleConns: maxIdleConns, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: idleLimit, MaxResponseHeaderBytes: maxResponseHeaders,
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow},
+		// The agent's channel says which machine answers, so a guest's certificate has nothing to prove.
+		TLSClientConfig: &tls.Config{InsecureSkipVerify: true, ServerName: "localhost"}, TLSHandshakeTimeout: up.limits.stall,
 	}
 }
 
@@ -101,6 +105,7 @@ func (e *notListening) Error() string { return fmt.Sprintf("nothing listens on p
 type portOf struct {
 	*upstream
 	port      int
+	hold      time.Duration
 	ofService bool // port has turned out to be the HTTP service's
 }
 
@@ -148,7 +153,7 @@ func (p portOf) RoundTrip(r *http.Request) (*http.Response, error) {
 			p.ofService, pause = true, retryStep
 			continue
 		}
-		hold := p.limits.hold
+		hold := p.hold
 		if target.Service != "" && target.State.Error == "" {
 			hold = p.limits.serviceHold
 		}

@@ -30,14 +30,24 @@ type visit struct {
 	link  *pass // that a program's request came by
 	by    admission
 	seats []seat
+
+	passage *Passage // nil unless another door has judged the visitor
 }
 
-func (v *visit) serve() (err error) {
+func (v *visit) checkForm() error {
 	switch {
 	case v.r.Method == http.MethodConnect:
 		return errMethod
 	case headSize(v.r) > maxRequestHead:
 		return errLongHead
+	}
+	return nil
+}
+
+func (v *visit) serve() (err error) {
+	switch err := v.checkForm(); {
+	case err != nil:
+		return err
 	case v.r.URL.Path == linkPath && !v.loadsPage():
 		if err := v.takeLink(); err != nil {
 			return err
@@ -48,19 +58,29 @@ func (v *visit) serve() (err error) {
 	if v.by, err = v.admit(v.r.Context(), v.place); err != nil {
 		return err
 	}
-	if err := v.takeSeats(); err != nil {
-		return err
-	}
+	return v.carry(v.useSprite)
+}
 
-	ctx, f := v.watch()
-	defer f.stop()
-	err = v.in.Sprites.Use(ctx, v.Ref, purposeURL, func(c sprite.Computer) error {
+func (v *visit) useSprite(ctx context.Context, use func(context.Context, sprite.Computer) error) error {
+	return v.in.Sprites.Use(ctx, v.Ref, purposeURL, func(c sprite.Computer) error {
 		// It was judged by what this host remembered, and the name may have passed to another sprite since.
 		if now, _, _ := v.in.Sprites.Peek(v.Ref); now.ID != v.settings.ID || !now.UpdatedAt.Equal(v.settings.UpdatedAt) {
 			if err := v.review(ctx); err != nil {
 				return err
 			}
 		}
+		return use(ctx, c)
+	})
+}
+
+// carry takes an admitted visit to the guest.
+func (v *visit) carry(using Using) error {
+	if err := v.takeSeats(); err != nil {
+		return err
+	}
+	ctx, f := v.watch()
+	defer f.stop()
+	err := using(ctx, func(ctx context.Context, c sprite.Computer) error {
 		return v.forward(ctx, f, v.in.upstreams.of(c.Agent, v.in.limits))
 	})
 	if why, ok := errors.AsType[*page](context.Cause(ctx)); ok && err != nil {
@@ -84,6 +104,9 @@ func headSize(r *http.Request) int {
 
 // review judges a visit again. One that is under way outlasts the repointing of its domain.
 func (v *visit) review(ctx context.Context) (err error) {
+	if v.passage != nil {
+		return nil // its Use ends it
+	}
 	now := v.place
 	if now.settings, err = v.in.directory.find(ctx, v.Ref); err != nil {
 		return err
@@ -106,7 +129,9 @@ func (v *visit) end(err error) {
 		_ = control.SetReadDeadline(deadline)
 		v.w.Header().Set("Connection", "close") // on hob's own page, so that an unread body is never taken for a request
 	}
-	if err != nil {
+	if err != nil && v.passage != nil {
+		v.passage.Fail(v.failure(err))
+	} else if err != nil {
 		v.show(v.explain(err))
 	}
 }
