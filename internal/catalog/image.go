@@ -55,6 +55,10 @@ type Image struct {
 
 	Memory     *Memory           `json:"memory,omitempty"`
 	Privileges policy.Privileges `json:"privileges,omitzero"` // that the memory's processes started under
+	// HadEnvironment marks one that holds a sprite's variables, which no other token may be given.
+	HadEnvironment bool `json:"had_environment,omitempty"`
+
+	Template *ImageTemplate `json:"template,omitempty"`
 }
 
 // ImageScope returns PREFIX for a name of the form @PREFIX/NAME, and otherwise nothing.
@@ -129,7 +133,8 @@ func (c *Catalog) CountImages(ctx context.Context, shelf ImageShelf, prefix stri
 	return count, nil
 }
 
-// PutImage gives an image its name, in place of any earlier or damaged one, which it gives up.
+// PutImage gives an image its name, in place of any earlier or damaged one, which it gives up. A template
+// replaces only another, and otherwise fails with ErrNotATemplate.
 func (c *Catalog) PutImage(ctx context.Context, image Image) error {
 	if image.Name == "" || len(image.Name) > maxImageName {
 		return fmt.Errorf("%w image name %.80q: use 1 to %d bytes", ErrInvalid, image.Name, maxImageName)
@@ -147,6 +152,9 @@ func (c *Catalog) PutImage(ctx context.Context, image Image) error {
 		if gone := c.ConfirmImage(ctx, image.Holder); gone != nil { // an earlier try may have landed, and been replaced
 			replaced = Image{}
 			return gone
+		}
+		if err == nil && image.Template != nil && replaced.Name != "" && replaced.Template == nil {
+			return ErrNotATemplate
 		}
 		if err == nil || errors.Is(err, store.ErrNotFound) || errors.Is(err, ErrDamaged) {
 			_, err = c.write(ctx, key, image, replacing(version))

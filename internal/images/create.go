@@ -39,6 +39,8 @@ func (l *Library) SetDefault(ctx context.Context, caller auth.Principal, name st
 		return image, err
 	} else if scope := catalog.ImageScope(image.Name); scope != "" {
 		return image, Errorf(ErrConflict, "tokens with the prefix %q can replace %s, so it cannot be the default; save a sprite of it under another name", scope, image.Name)
+	} else if image.HadEnvironment {
+		return image, errPrivate(image.Name)
 	}
 	_, err = l.choices.Of(caller.Org).Update(ctx, func(c *choice) error {
 		c.Default = image.Name

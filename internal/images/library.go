@@ -181,9 +181,11 @@ func (l *Library) Share(ctx context.Context, caller auth.Principal, name string,
 		return image, err
 	} else if image.Org == "" {
 		return image, Errorf(ErrConflict, "%s is the server's own image, which every token may use", image.Name)
+	} else if shared && image.HadEnvironment {
+		return image, errPrivate(image.Name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, recordLimit)
 	defer cancel()
-	image, err = l.opts.Catalog.ChangeImage(ctx, image.Shelf(), image.Name, func(i *catalog.Image) { i.Shared = shared })
+	image, err = l.opts.Catalog.ChangeImage(ctx, image.Shelf(), image.Name, func(i *catalog.Image) { i.Shared = shared && !i.HadEnvironment })
 	return image, fromCatalog(name, err)
 }

@@ -36,6 +36,8 @@ type Spec struct {
 	Shell, OnBuild  []string
 	Source          string // where it came from, for people
 	Digest          string // of what it was made from
+
+	Template *catalog.ImageTemplate
 }
 
 // SpecOf describes a copy of an image under another name.
@@ -82,6 +84,10 @@ func (l *Library) draft(ctx context.Context, caller auth.Principal, spec Spec) (
 		ImageRef: catalog.ImageRef{Name: name, Build: holder, User: spec.User, Workdir: spec.Workdir, Env: spec.Env},
 		Org:      caller.Org, Holder: holder, Shared: spec.Shared, Cache: spec.Cache,
 		Entrypoint: spec.Entrypoint, Cmd: spec.Cmd, Shell: spec.Shell, OnBuild: spec.OnBuild, Source: spec.Source, Digest: spec.Digest,
+		Template: spec.Template,
+	}
+	if err := l.checkPlace(ctx, image); err != nil {
+		return catalog.Image{}, err
 	}
 	return image, l.checkRoom(ctx, caller, image)
 }
@@ -121,10 +127,16 @@ func (l *Library) publish(ctx context.Context, image catalog.Image) (catalog.Ima
 		image.SizeBytes, err = l.opts.Disks.Size(ctx, disk.Root(image.Root))
 	}
 	replaced, _ := l.opts.Catalog.ImageOn(ctx, image.Shelf(), image.Name)
-	if err == nil {
+	if err == nil && image.HadEnvironment && l.IsShared(image.Org, image) {
+		l.opts.Catalog.ReleaseImage(ctx, image.Holder)
+		return catalog.Image{}, errPrivate(image.Name)
+	} else if err == nil {
 		err = l.opts.Catalog.PutImage(ctx, image)
 	}
-	if err != nil {
+	if errors.Is(err, catalog.ErrNotATemplate) {
+		l.opts.Catalog.ReleaseImage(ctx, image.Holder)
+		return catalog.Image{}, errNotATemplate(image.Name)
+	} else if err != nil {
 		return catalog.Image{}, Errorf(ErrUnavailable, "store the image %s: %v", image.Name, err)
 	}
 	if replaced.Name != "" && !image.Cache {

@@ -19,13 +19,22 @@ type SaveOptions struct {
 // Save makes an image of a sprite's disk. Of its settings, that has only what the sprite got from its own image.
 func (l *Library) Save(ctx context.Context, caller auth.Principal, from, name string, opts SaveOptions, progress Progress) (catalog.Image, error) {
 	if !caller.Allows(from) {
-		return catalog.Image{}, Errorf(ErrForbidden, "this token is limited to sprites whose names start with %q", caller.Prefix)
+		return catalog.Image{}, errOutsidePrefix(caller)
 	}
 	image, err := l.draft(ctx, caller, Spec{Name: name, Shared: opts.Shared, Source: "sprite " + from})
 	if err != nil {
 		return image, err
 	}
-	ref, what := sprite.Ref{Org: caller.Org, Name: from}, sprite.ForkOptions{Checkpoint: opts.Checkpoint, DiskOnly: !opts.Processes}
+	return l.saveAs(ctx, caller, sprite.Ref{Org: caller.Org, Name: from}, image, opts, progress)
+}
+
+func errOutsidePrefix(caller auth.Principal) error {
+	return Errorf(ErrForbidden, "this token is limited to sprites whose names start with %q", caller.Prefix)
+}
+
+// saveAs gives a draft its roots, and publishes it.
+func (l *Library) saveAs(ctx context.Context, caller auth.Principal, ref sprite.Ref, image catalog.Image, opts SaveOptions, progress Progress) (catalog.Image, error) {
+	what := sprite.ForkOptions{Checkpoint: opts.Checkpoint, DiskOnly: !opts.Processes}
 	if opts.Processes { // first, to spare it the pause
 		info, err := l.opts.Sprites.Get(ctx, ref)
 		if err == nil {
@@ -41,7 +50,10 @@ func (l *Library) Save(ctx context.Context, caller auth.Principal, from, name st
 	}
 	image.User, image.Workdir, image.Env = settings.Image.User, settings.Image.Workdir, settings.Image.Env
 	if opts.Processes {
-		if image.Privileges, err = l.privilegesOf(ctx, settings, seed.Memory); err != nil {
+		if image.Privileges, err = privilegesOf(settings, seed.Memory); err == nil {
+			err = l.recheckNoSecrets(ctx, settings)
+		}
+		if err != nil {
 			_ = l.opts.Catalog.Forgo(ctx, image.Holder) // or else the loan runs out
 			return catalog.Image{}, err
 		}
@@ -66,7 +78,7 @@ func checkNoSecrets(s sprite.Settings) error {
 }
 
 // privilegesOf returns the policy that saved memory needs, or why an image cannot have that memory.
-func (l *Library) privilegesOf(ctx context.Context, was sprite.Settings, saved *catalog.Memory) (none policy.Privileges, err error) {
+func privilegesOf(was sprite.Settings, saved *catalog.Memory) (none policy.Privileges, err error) {
 	switch {
 	case saved == nil:
 		return none, Errorf(ErrConflict, "there are no processes to save: sprite %s is shut down, or the checkpoint was taken without --memory", was.Name)
@@ -75,10 +87,14 @@ func (l *Library) privilegesOf(ctx context.Context, was sprite.Settings, saved *
 	case saved.Privileges != was.Privileges.Key():
 		return none, Errorf(ErrConflict, "the processes of sprite %s started under another privileges policy; restart it, or save without processes", was.Name)
 	}
-	// It may have been given variables while it was being copied.
+	return was.Privileges, nil
+}
+
+// recheckNoSecrets is for a sprite that may have been given variables while it was being copied.
+func (l *Library) recheckNoSecrets(ctx context.Context, was sprite.Settings) error {
 	now, err := l.opts.Catalog.SettingsOf(ctx, catalog.Head{Org: was.Org, ID: was.ID})
 	if err != nil {
-		return none, Errorf(ErrUnavailable, "sprite %s: %v", was.Name, err)
+		return Errorf(ErrUnavailable, "sprite %s: %v", was.Name, err)
 	}
-	return was.Privileges, checkNoSecrets(now)
+	return checkNoSecrets(now)
 }

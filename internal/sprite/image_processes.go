@@ -30,6 +30,7 @@ func (m *Manager) fitProcesses(image catalog.Image, s *Settings) (loss string) {
 	if err := m.opts.Booter.CanWake(saved.Origin); err != nil {
 		return "they cannot wake here: " + err.Error()
 	}
+	s.HadEnvironment = image.HadEnvironment && len(s.Environment) == 0
 	if s.Privileges = image.Privileges; m.shapeOf(*s) != need {
 		s.CPUs, s.MemoryMB = need.CPUs, need.MemoryMB
 	}
