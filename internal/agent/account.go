@@ -63,6 +63,30 @@ func findAccount(spec string) (account, error) {
 	return resolveAccount(string(users), string(groups), spec)
 }
 
+// accountFor returns the user that a call names, or the image's if it names none.
+func accountFor(image *guest.Boot, name string) (account, error) {
+	usual := lookupAccount(image.User)
+	if name == "" {
+		return usual, nil
+	}
+	user, err := findAccount(name)
+	switch {
+	case err != nil:
+		return account{}, guest.Errorf(guest.CodeNoUser, "%v", err)
+	case user.uid == 0 && usual.uid != 0 && image.Confine != nil && image.Confine.NoNewPrivileges:
+		return account{}, guest.Errorf("EPERM", "the sprite's policy has noNewPrivileges, which rules out acting as root")
+	}
+	return user, nil
+}
+
+// expand returns path as an absolute one. It is taken from the user's home if it is relative, or starts with ~.
+func (a account) expand(path string) string {
+	if path == "~" || strings.HasPrefix(path, "~/") {
+		path = "." + path[1:]
+	}
+	return resolve(resolve("/", a.home), path)
+}
+
 func parseAccount(passwd, group, spec string) account {
 	found, _ := resolveAccount(passwd, group, spec)
 	return found

@@ -28,6 +28,7 @@ type agent struct {
 
 	reaper      *reaper
 	sessions    *sessions
+	processes   processes
 	services    *supervisor.Supervisor
 	ports       portWatcher
 	checkpoints checkpoints
@@ -152,18 +153,12 @@ func (a *agent) handle(ctx context.Context, r *guest.Request, s *guest.Stream) e
 		return a.handleVolumeCall(ctx, image, r.VolumeCalls, s)
 	case r.SSHCalls != guest.SSHCalls{}:
 		return a.handleSSHCall(ctx, image, r.SSHCalls, s)
+	case r.ProcessCalls != guest.ProcessCalls{}:
+		return a.handleProcessCall(ctx, image, r.ProcessCalls, s, reply)
 	case r.Diff != nil:
 		return fileError(a.diff(ctx, r.Diff, s))
 	}
-	f := files{user: lookupAccount(image.User)}
-	if r.RestorePath != nil {
-		return fileError(reply(a.restorePath(untilHostLeaves(ctx, s), f, r.RestorePath)))
-	}
-	read, changed := f.touched(r)
-	if err := a.checkpoints.admit(ctx, read, changed); err != nil {
-		return fileError(err)
-	}
-	return fileError(confined.Load().asCommand(f.user, func() error { return f.handle(ctx, r, s, reply) }))
+	return a.handleFiles(ctx, image, r, s, reply)
 }
 
 var errStopping = guest.Errorf(guest.CodeStopping, "the sprite is shutting down")

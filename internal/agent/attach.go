@@ -102,17 +102,18 @@ func (s *session) feed(ctx context.Context, stream *guest.Stream) {
 }
 
 // writeInput waits for a command that is slow to read, and discards what it will never read.
-func (s *session) writeInput(ctx context.Context, data []byte) {
+func (s *session) writeInput(ctx context.Context, data []byte) (written bool) {
 	if !s.takesIn || s.streams == nil {
-		return
+		return false
 	}
 	s.touch()
 	for ctx.Err() == nil && !isClosed(s.exited) {
 		_ = s.streams.input.SetWriteDeadline(time.Now().Add(time.Second))
 		n, err := s.streams.input.Write(data)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return
+			return err == nil
 		}
 		data = data[n:]
 	}
+	return false
 }

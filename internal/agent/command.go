@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -29,10 +30,13 @@ type command struct {
 	argv    []string
 	env     []string
 	dir     string
+	// patience is how long a reader may hold up the output. 0 is for ever.
+	patience     time.Duration
+	awaitsOutput bool
 }
 
 func newCommand(image *guest.Boot, user account, exec *guest.Exec) *command {
-	c := &command{Exec: exec, user: user, argv: exec.Argv, program: exec.Path}
+	c := &command{Exec: exec, user: user, argv: exec.Argv, program: exec.Path, awaitsOutput: exec.SSH != nil && !exec.TTY}
 	if len(c.argv) == 0 {
 		c.argv = []string{cmp.Or(exec.Path, "bash")}
 	}

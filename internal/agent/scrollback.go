@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hob/hob/internal/guest"
 )
@@ -22,6 +23,7 @@ func (p piece) end() uint64 { return p.offset + uint64(len(p.data)) }
 // scrollback holds a session's latest output. It never drops what an attached reader has yet to see: the writer waits.
 type scrollback struct {
 	capacity uint64
+	patience time.Duration // if set, a write that has waited so long goes on without the readers that hold it up
 
 	mu      sync.Mutex
 	changed sync.Cond
@@ -39,6 +41,8 @@ type cursor struct {
 	buffer *scrollback
 	offset uint64
 	lent   uint64 // bytes from offset on that the reader is still using
+	copied []byte // those bytes, if the writer may go on without waiting for them
+	behind bool   // it has done so
 }
 
 func newScrollback(capacity uint64) *scrollback {
@@ -51,9 +55,7 @@ func newScrollback(capacity uint64) *scrollback {
 func (b *scrollback) write(kind guest.Kind, data []byte) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for !b.hasRoomLocked(uint64(len(data))) {
-		b.changed.Wait()
-	}
+	b.awaitRoomLocked(uint64(len(data)))
 	if isStderr := kind == guest.KindStderr; isStderr != b.lastIsStderr && len(data) > 0 {
 		b.turns, b.lastIsStderr = append(b.turns, b.end), isStderr
 	}
@@ -73,13 +75,38 @@ func (b *scrollback) write(kind guest.Kind, data []byte) {
 
 func (b *scrollback) startLocked() uint64 { return b.end - uint64(len(b.ring)) }
 
+func (b *scrollback) awaitRoomLocked(size uint64) {
+	isLate := false
+	if b.patience > 0 && !b.hasRoomLocked(size) {
+		defer time.AfterFunc(b.patience, func() {
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			isLate = true
+			b.changed.Broadcast()
+		}).Stop()
+	}
+	for !b.hasRoomLocked(size) && !isLate {
+		b.changed.Wait()
+	}
+	for reader := range b.readers {
+		if reader.holdsUpLocked(size) {
+			reader.behind = true
+			delete(b.readers, reader)
+		}
+	}
+}
+
 func (b *scrollback) hasRoomLocked(size uint64) bool {
 	for reader := range b.readers {
-		if b.end+size-reader.offset > b.capacity {
+		if reader.holdsUpLocked(size) {
 			return false
 		}
 	}
 	return true
+}
+
+func (c *cursor) holdsUpLocked(size uint64) bool {
+	return c.buffer.end+size-c.offset > c.buffer.capacity
 }
 
 // close says that nothing more will be written.
@@ -127,15 +154,15 @@ func (b *scrollback) follow(offset uint64) *cursor {
 	return c
 }
 
-// next waits for output, which is valid until the next call. It reports false once there will be no more, or ctx
-// has ended.
+// next waits for output, which is valid until the next call. It reports false once there will be no more, or the
+// reader is behind, or ctx has ended.
 func (c *cursor) next(ctx context.Context) (piece, bool) {
 	b := c.buffer
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	c.offset, c.lent = c.offset+c.lent, 0
 	b.changed.Broadcast()
-	if b.awaitBeyondLocked(ctx, c.offset); c.offset == b.end || ctx.Err() != nil {
+	if b.awaitBeyondLocked(ctx, c.offset); c.offset == b.end || c.behind || ctx.Err() != nil {
 		return piece{}, false
 	}
 
@@ -150,7 +177,19 @@ func (c *cursor) next(ctx context.Context) (piece, bool) {
 	}
 	at := c.offset % b.capacity
 	c.lent = min(until-c.offset, b.capacity-at, guest.MaxData)
-	return piece{kind, c.offset, b.ring[at : at+c.lent]}, true
+	data := b.ring[at : at+c.lent]
+	if b.patience > 0 {
+		c.copied = append(c.copied[:0], data...)
+		data = c.copied
+	}
+	return piece{kind, c.offset, data}, true
+}
+
+// isBehind reports whether the writer went on without this reader.
+func (c *cursor) isBehind() bool {
+	c.buffer.mu.Lock()
+	defer c.buffer.mu.Unlock()
+	return c.behind
 }
 
 func (c *cursor) leave() {

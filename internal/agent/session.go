@@ -35,9 +35,11 @@ type session struct {
 	// These are set before the session is shared, and stay unset if the command never started.
 	streams *stdio
 	group   *cgroup
+	failure *launchError // why it did not, in that case
 
 	exited   chan struct{} // closed when the command's own process has ended, which sets info.Exit
 	finished chan struct{} // closed when all its output is recorded too
+	cutShort chan struct{} // closed, under mu, to undo awaitsOutput
 
 	mu       sync.Mutex
 	info     guest.Session
@@ -94,7 +96,15 @@ func (s *session) supervise(death <-chan syscall.WaitStatus) {
 
 	if s.awaitsOutput {
 		s.closeInput()
-		draining.Wait()
+		drained := make(chan struct{})
+		go func() {
+			draining.Wait()
+			close(drained)
+		}()
+		select {
+		case <-drained:
+		case <-s.cutShort:
+		}
 	}
 	for _, out := range s.streams.output {
 		_ = out.file.SetReadDeadline(time.Unix(1, 0))

@@ -58,13 +58,14 @@ func (t *sessions) start(ctx context.Context, c *command) (s *session, from *cur
 	now := guest.At(time.Now())
 	text := strings.Join(c.argv, " ")
 	s = &session{
-		output: newScrollback(scrollbackSize), linger: c.Linger, takesIn: c.Stdin, awaitsOutput: c.SSH != nil && !c.TTY, holds: 1,
-		exited: make(chan struct{}), finished: make(chan struct{}),
+		output: newScrollback(scrollbackSize), linger: c.Linger, takesIn: c.Stdin, awaitsOutput: c.awaitsOutput, holds: 1,
+		exited: make(chan struct{}), finished: make(chan struct{}), cutShort: make(chan struct{}),
 		info: guest.Session{
 			Command: text[:min(len(text), maxCommandText)], Dir: c.dir[:min(len(c.dir), maxCommandText)],
 			TTY: c.TTY, Rows: c.Rows, Cols: c.Cols, Detached: c.Detach, Created: now, LastActivity: now,
 		},
 	}
+	s.output.patience = c.patience
 	from = s.output.follow(0)
 	// The freezer's lock also starts sessions one at a time.
 	waitErr := t.freezer.whileThawed(ctx, func() { err = t.launch(s, c) })
@@ -86,6 +87,7 @@ func (t *sessions) launch(s *session, c *command) (err error) {
 		if !ok {
 			failure = &launchError{exitCannotRun, "cannot run " + c.program + ": " + err.Error()}
 		}
+		s.failure = failure
 		s.complain("hob: " + failure.message)
 		s.setExit(guest.Exit{Code: failure.code})
 	}

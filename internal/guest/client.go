@@ -131,7 +131,7 @@ func (c *Client) terms(r *Request) (slots chan struct{}, limit time.Duration) {
 	switch {
 	case r.Ping != nil || r.Boot != nil || r.Quiesce != nil || r.Resume != nil || r.Shutdown != nil || r.Sync != nil || r.Browse != nil:
 		return c.lifecycle, replyLimit
-	case r.Kill != nil || r.Sessions != nil || r.Activity != nil || r.Trim != nil:
+	case r.Kill != nil || r.Sessions != nil || r.Activity != nil || r.Trim != nil || r.Nudge != nil || r.Processes != nil:
 		return c.kills, replyLimit
 	case r.Delete != nil || r.Copy != nil || r.Chmod != nil || r.Chown != nil || r.RestorePath != nil:
 		return c.calls, workLimit

@@ -19,6 +19,8 @@ const (
 	CodeIO          = "EIO"
 	CodeNoSession   = "no_session"
 	CodeEnded       = "session_ended"
+	CodeNoUser      = "no_user"
+	CodeBehind      = "behind" // a reader held a process up for too long, and has missed output
 	CodeLimit       = "limit"
 	CodeStopping    = "stopping" // the call was refused before it had any effect
 	CodeUnsupported = "unsupported"

@@ -66,6 +66,8 @@ type Request struct {
 	BuildCalls
 	VolumeCalls
 	SSHCalls
+	ProcessCalls
+	FileCalls
 }
 
 // Empty is a message with nothing to say.

@@ -2,9 +2,20 @@ package sandbox
 
 import (
 	"context"
+	"fmt"
 
+	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/sprite"
 )
 
-// prepareAccount gives a new sandbox the account DefaultUser, if its image lacks that.
-func prepareAccount(context.Context, Sandbox, sprite.Computer) error { return nil }
+// PrepareAccount gives a guest the account DefaultUser, with a home and passwordless sudo, if its image lacks that.
+func PrepareAccount(ctx context.Context, agent *guest.Client) error {
+	if err := agent.AddAccount(ctx, DefaultUser); err != nil {
+		return fmt.Errorf("add the account %q: %w", DefaultUser, err)
+	}
+	return nil
+}
+
+func prepareAccount(ctx context.Context, _ Sandbox, c sprite.Computer) error {
+	return PrepareAccount(ctx, c.Agent)
+}

@@ -5,8 +5,10 @@ import (
 	"context"
 	"crypto/subtle"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"net/http"
+	"strings"
 
 	"connectrpc.com/connect"
 
@@ -21,6 +23,8 @@ const (
 	Version = "0.6.13"
 
 	maxMessage = 4 << 20
+	// minCompressed is above the size of any message of output, whose delay matters more than its size.
+	minCompressed = 64 << 10
 )
 
 // Options are a Server's parts.
@@ -39,7 +43,10 @@ type Server struct {
 // New returns a Server.
 func New(opts Options) *Server {
 	s := &Server{Options: opts, mux: http.NewServeMux()}
-	shared := connect.WithReadMaxBytes(maxMessage)
+	shared := connect.WithHandlerOptions(
+		connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(minCompressed), connect.WithInterceptors(errorCodes{}),
+	)
+	s.mux.HandleFunc("GET /envs", serveVariables)
 	s.processRoutes(shared)
 	s.fileRoutes(shared)
 	return s
@@ -60,19 +67,27 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 
 // Serve answers a request for a sandbox's Port, whose token has not been checked.
 func (s *Server) Serve(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
+	token := r.Header.Get("X-Access-Token")
 	switch {
-	case r.URL.Path == "/health":
+	// Clients ask this when a stream breaks, so it must not undo the pause that broke it.
+	case r.URL.Path == "/health" && box.IsRunning():
 		w.WriteHeader(http.StatusNoContent)
+	case r.URL.Path == "/health":
+		NotRunning(w, box.ID)
 	case isSigned(r):
 		s.serveSignedFor(w, r, box)
-	case subtle.ConstantTimeCompare([]byte(r.Header.Get("X-Access-Token")), []byte(box.AccessToken)) != 1:
-		w.WriteHeader(http.StatusUnauthorized)
+	case token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(box.AccessToken)) != 1:
+		s.refuse(w, r, "unauthorized access: X-Access-Token must hold the envdAccessToken of this sandbox")
 	default:
 		s.serveAuthorised(w, r, box)
 	}
 }
 
 func (s *Server) serveAuthorised(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
+	if _, pattern := s.mux.Handler(r); pattern == "" {
+		fail(w, http.StatusNotFound, "hob's envd does not serve this method and path; see docs/e2b.md for what it does")
+		return
+	}
 	user, _, _ := r.BasicAuth()
 	if r.URL.Path == "/files" {
 		user = r.URL.Query().Get("username")
@@ -81,17 +96,47 @@ func (s *Server) serveAuthorised(w http.ResponseWriter, r *http.Request, box san
 		user = box.User
 	}
 	err := s.Sandboxes.Use(r.Context(), box, "envd", func(ctx context.Context, c sprite.Computer) error {
-		s.mux.ServeHTTP(w, r.WithContext(context.WithValue(ctx, callKey{}, &call{box, c, user})))
-		return nil
+		return serveWhileRunning(s.mux, w, r.WithContext(context.WithValue(ctx, callKey{}, &call{box, c, user})))
 	})
-	if err != nil {
+	switch {
+	case err == nil:
+	case errors.Is(err, errCutOff):
+		panic(http.ErrAbortHandler)
+	case errors.Is(err, sandbox.ErrNotRunning) || errors.Is(err, sprite.ErrNotFound):
 		NotRunning(w, box.ID)
+	default:
+		fail(w, http.StatusServiceUnavailable, "the sandbox cannot be woken: "+err.Error())
 	}
+}
+
+func serveVariables(w http.ResponseWriter, r *http.Request) {
+	c, variables := callOf(r.Context()), map[string]string{}
+	for _, variable := range c.Variables(c.Computer) {
+		name, value, _ := strings.Cut(variable, "=")
+		variables[name] = value
+	}
+	w.Header().Set("Cache-Control", "no-store")
+	writeJSON(w, http.StatusOK, variables)
+}
+
+// refuse answers a request that has no working token or signature.
+func (s *Server) refuse(w http.ResponseWriter, r *http.Request, message string) {
+	defer s.Refusing(w, r)()
+	fail(w, http.StatusUnauthorized, message)
 }
 
 // NotRunning answers traffic for a sandbox that is paused or gone.
 func NotRunning(w http.ResponseWriter, id string) {
+	writeJSON(w, http.StatusBadGateway, map[string]any{"sandboxId": id, "message": "The sandbox was not found", "code": http.StatusBadGateway})
+}
+
+// fail writes an error in the form of envd's plain routes.
+func fail(w http.ResponseWriter, status int, message string) {
+	writeJSON(w, status, map[string]any{"code": status, "message": message})
+}
+
+func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(http.StatusBadGateway)
-	_ = json.NewEncoder(w).Encode(map[string]any{"sandboxId": id, "message": "The sandbox was not found", "code": http.StatusBadGateway})
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body)
 }

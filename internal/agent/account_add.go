@@ -1,0 +1,174 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/hob/hob/internal/guest"
+)
+
+const firstUserID = 1000
+
+// helpfulGroups are those that a new user joins, where they exist.
+var helpfulGroups = []string{"sudo", "docker"}
+
+var addingAccount sync.Mutex
+
+// addAccount does the work of useradd, which an image may lack, and which takes far longer.
+func addAccount(root, name string) error {
+	if name == "" || len(name) > 32 || name[0] < 'a' || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_-") != "" {
+		return guest.Errorf(guest.CodeInvalid, "%q cannot name a user: use up to 32 lower-case letters, digits, _ and -, with a letter first", name)
+	}
+	addingAccount.Lock()
+	defer addingAccount.Unlock()
+	etc := func(file string) string { return filepath.Join(root, "etc", file) }
+	users, _ := os.ReadFile(etc("passwd"))
+	if fieldsOf(string(users), name) != nil {
+		return nil
+	}
+	groups, _ := os.ReadFile(etc("group"))
+	uid := freeID(string(users), string(groups))
+	user := owner{uid, uid}
+	if group := fieldsOf(string(groups), name); len(group) > 2 {
+		if gid, ok := parseID(group[2]); ok {
+			user.gid = gid
+		}
+	}
+	home, shell := "/home/"+name, "/bin/bash"
+	if _, err := os.Stat(root + shell); err != nil {
+		shell = "/bin/sh"
+	}
+
+	add := func(file, line string) error {
+		return editFile(etc(file), func(old string) string { return withEntry(joinGroups(old, name), line) })
+	}
+	addIfKept := func(file, line string) error {
+		if _, err := os.Stat(etc(file)); errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return add(file, line)
+	}
+	// The rule is written even where there is no sudo, for when it is installed.
+	if err := errors.Join(
+		makeHome(filepath.Join(root, home), etc("skel"), user),
+		os.MkdirAll(etc("sudoers.d"), 0o755),
+		os.WriteFile(etc("sudoers.d/"+name), []byte(name+" ALL=(ALL:ALL) NOPASSWD: ALL\n"), 0o440),
+		add("group", fmt.Sprintf("%s:x:%d:", name, user.gid)),
+		addIfKept("gshadow", name+":!::"),
+		addIfKept("shadow", name+":*:::::::"),
+	); err != nil {
+		return err
+	}
+	// This is last, so that the next call finishes what an interrupted one began.
+	return add("passwd", fmt.Sprintf("%s:x:%d:%d::%s:%s", name, user.uid, user.gid, home, shell))
+}
+
+// fieldsOf returns the fields of a name's line in a file like /etc/passwd, or nil.
+func fieldsOf(table, name string) []string {
+	for line := range strings.Lines(table) {
+		if strings.HasPrefix(line, name+":") {
+			return strings.Split(strings.TrimSpace(line), ":")
+		}
+	}
+	return nil
+}
+
+func withEntry(table, line string) string {
+	if name, _, _ := strings.Cut(line, ":"); fieldsOf(table, name) != nil {
+		return table
+	}
+	if table != "" && !strings.HasSuffix(table, "\n") {
+		table += "\n"
+	}
+	return table + line + "\n"
+}
+
+// joinGroups adds a member to the helpfulGroups in /etc/group or /etc/gshadow. No other table has four fields.
+func joinGroups(table, member string) string {
+	lines := strings.Split(table, "\n")
+	for i, line := range lines {
+		fields := strings.Split(line, ":")
+		if len(fields) == 4 && slices.Contains(helpfulGroups, fields[0]) && !slices.Contains(strings.Split(fields[3], ","), member) {
+			fields[3] = strings.TrimPrefix(fields[3]+","+member, ",")
+			lines[i] = strings.Join(fields, ":")
+		}
+	}
+	return strings.Join(lines, "\n")
+}
+
+// freeID returns the lowest id for people that is neither a user's nor a group's.
+func freeID(users, groups string) int {
+	taken := map[string]bool{}
+	for line := range strings.Lines(users + "\n" + groups) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 {
+			taken[fields[2]] = true
+		}
+	}
+	id := firstUserID
+	for taken[strconv.Itoa(id)] {
+		id++
+	}
+	return id
+}
+
+// makeHome keeps whatever is there already.
+func makeHome(home, skeleton string, user owner) error {
+	// Login scripts put ~/.local/bin on PATH only if it exists.
+	if err := os.MkdirAll(home+"/.local/bin", 0o755); err != nil {
+		return err
+	}
+	for _, dir := range []string{home, home + "/.local", home + "/.local/bin"} {
+		if err := os.Chown(dir, user.uid, user.gid); err != nil {
+			return err
+		}
+	}
+	return filepath.WalkDir(skeleton, func(path string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) || path == skeleton {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		target := home + strings.TrimPrefix(path, skeleton)
+		if err := copySkeletonEntry(path, target, entry); errors.Is(err, fs.ErrExist) || errors.Is(err, errors.ErrUnsupported) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return os.Lchown(target, user.uid, user.gid)
+	})
+}
+
+func copySkeletonEntry(path, target string, entry fs.DirEntry) error {
+	info, err := entry.Info()
+	switch {
+	case err != nil:
+		return err
+	case info.IsDir():
+		return os.Mkdir(target, info.Mode().Perm())
+	case info.Mode().Type() == fs.ModeSymlink:
+		link, err := os.Readlink(path)
+		if err != nil {
+			return err
+		}
+		return os.Symlink(link, target)
+	case !info.Mode().IsRegular():
+		return errors.ErrUnsupported
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, info.Mode().Perm())
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(text)
+	return errors.Join(err, file.Close())
+}

@@ -1,0 +1,4 @@
+package guest
+
+// FileCalls are further operations on files.
+type FileCalls struct{}
