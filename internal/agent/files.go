@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"strings"
@@ -15,7 +16,10 @@ import (
 )
 
 // files serves the filesystem calls. They act as root, and give what they create to the sprite's user.
-type files struct{ user account }
+type files struct {
+	user  account
+	scope *guest.Scope // nil for a call that came without
+}
 
 type replyFunc func(message any, err error) error
 
@@ -28,7 +32,7 @@ func (f files) handle(ctx context.Context, r *guest.Request, s *guest.Stream, re
 	case r.List != nil:
 		return f.list(ctx, r.List, s)
 	case r.Stat != nil:
-		return reply(describe(f.path(r.Stat.At), r.Stat.Follow))
+		return reply(f.describe(f.path(r.Stat.At), r.Stat.Follow))
 	case r.Mkdir != nil:
 		return reply(f.mkdir(r.Mkdir))
 	case r.Symlink != nil:
@@ -44,7 +48,7 @@ func (f files) handle(ctx context.Context, r *guest.Request, s *guest.Stream, re
 	case r.Chown != nil:
 		return reply(f.chown(ctx, r.Chown))
 	case r.Watch != nil:
-		return f.watch(untilHostLeaves(ctx, s), r.Watch, s)
+		return f.watch(untilHostLeaves(ctx, s), r.Watch, sendingTo(s))
 	}
 	return guest.Errorf(guest.CodeUnsupported, "the sprite's agent is older than this call; restart the sprite to upgrade it")
 }
@@ -150,18 +154,6 @@ func invalidPath(path, format string, args ...any) error {
 	return err
 }
 
-func describe(path string, follow bool) (guest.Entry, error) {
-	stat := os.Lstat
-	if follow {
-		stat = os.Stat
-	}
-	info, err := stat(path)
-	if err != nil {
-		return guest.Entry{}, err
-	}
-	return entryOf(path, info), nil
-}
-
 func entryOf(path string, info fs.FileInfo) guest.Entry {
 	entry := guest.Entry{
 		Name: filepath.Base(path), Path: path, Type: guest.TypeOther,
@@ -194,14 +186,26 @@ func makeDirs(path string, o owner) error {
 
 // makeDir makes one folder, unless it is there.
 func makeDir(path string, o owner) error {
-	err := os.Mkdir(path, 0o755)
-	if err == nil {
-		return os.Lchown(path, o.uid, o.gid)
-	}
-	if info, statErr := os.Stat(path); statErr == nil && info.IsDir() {
+	err := makeNewDir(path, o)
+	if errors.Is(err, fs.ErrExist) && isDir(path) {
 		return nil
 	}
 	return err
+}
+
+func makeNewDir(path string, o owner) error {
+	err := os.Mkdir(path, 0o777)   // less the umask
+	if err != nil && isDir(path) { // a read-only file system has another error for that
+		return pathError("mkdir", path, unix.EEXIST)
+	} else if err != nil {
+		return err
+	}
+	return os.Lchown(path, o.uid, o.gid)
+}
+
+func isDir(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
 }
 
 // walk visits root and, if recursive, everything below it, parents first. It follows a link only at root, and passes
@@ -214,10 +218,10 @@ func walk(ctx context.Context, root string, recursive bool, visit func(path stri
 	if err := visit(root, info); err != nil || !recursive || !info.IsDir() {
 		return err
 	}
-	return walkBelow(ctx, root, true, visit)
+	return walkBelow(ctx, root, math.MaxInt, visit)
 }
 
-func walkBelow(ctx context.Context, dir string, recursive bool, visit func(path string, info fs.FileInfo) error) error {
+func walkBelow(ctx context.Context, dir string, levels int, visit func(path string, info fs.FileInfo) error) error {
 	children, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -228,8 +232,8 @@ func walkBelow(ctx context.Context, dir string, recursive bool, visit func(path 
 		if err == nil {
 			err = errors.Join(ctx.Err(), visit(path, info))
 		}
-		if err == nil && recursive && info.IsDir() {
-			err = walkBelow(ctx, path, true, visit)
+		if err == nil && levels > 1 && info.IsDir() {
+			err = walkBelow(ctx, path, levels-1, visit)
 		}
 		if err != nil && !vanished(path, err) {
 			return err

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"os/user"
+	"path/filepath"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -33,6 +34,11 @@ func (f files) rename(r *guest.Rename) (guest.Change, error) {
 	}
 	if err := refuseFolderName(r.Dest, dest); err != nil && !info.IsDir() {
 		return guest.Change{}, err
+	}
+	if r.Parents {
+		if err := makeDirs(filepath.Dir(dest), f.owner(false)); err != nil {
+			return guest.Change{}, err
+		}
 	}
 	err = unix.Rename(source, dest)
 	if errors.Is(err, unix.EXDEV) {

@@ -1,10 +1,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"strings"
 
@@ -12,6 +14,9 @@ import (
 
 	"github.com/hob/hob/internal/guest"
 )
+
+// That many entries fit in a message, however long their paths.
+const plainBatch, detailedBatch = 64, 16
 
 func (f files) read(ctx context.Context, r *guest.Read, stream *guest.Stream) error {
 	path := f.path(r.At)
@@ -117,7 +122,7 @@ func (f files) list(ctx context.Context, r *guest.List, stream *guest.Stream) er
 	if err != nil {
 		return invalidPath(root, "the pattern %q is not a valid glob", r.Pattern)
 	}
-	self, err := describe(root, false)
+	self, err := f.describe(root, false)
 	if err != nil {
 		return err
 	}
@@ -129,13 +134,20 @@ func (f files) list(ctx context.Context, r *guest.List, stream *guest.Stream) er
 	if info, statErr := os.Stat(root); statErr != nil || !info.IsDir() {
 		batch = append(batch, self)
 	} else {
-		err = walkBelow(ctx, root, r.Recursive, func(path string, info fs.FileInfo) error {
-			entry := entryOf(path, info)
+		levels, size, describer := 1, plainBatch, f.describer()
+		if r.Recursive {
+			levels = cmp.Or(r.Depth, math.MaxInt)
+		}
+		if describer.detailed {
+			size = detailedBatch
+		}
+		err = walkBelow(ctx, root, levels, func(path string, info fs.FileInfo) error {
+			entry := describer.entryOf(path, info)
 			entry.Name = strings.TrimPrefix(path[len(root):], "/")
 			if pattern.matches(entry.Name) {
 				batch = append(batch, entry)
 			}
-			if len(batch) < 64 {
+			if len(batch) < size {
 				return nil
 			}
 			defer func() { batch = batch[:0] }()

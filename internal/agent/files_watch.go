@@ -6,11 +6,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
+	"golang.org/x/sys/unix"
 
 	"github.com/hob/hob/internal/guest"
 )
@@ -18,25 +20,55 @@ import (
 // maxWatched is how many folders one watch covers.
 const maxWatched = 32768
 
+var errEventsLost = guest.Errorf(guest.CodeLimit, "files changed faster than the events were read, and some are lost; list the files and watch again")
+
+// watchSink takes what a watch finds. marked, if set, hears of each change to the file marker, in its turn.
+type watchSink struct {
+	armed  func(roots []string) error
+	event  func(guest.FileEvent) error
+	marker string
+	marked chan<- struct{}
+}
+
+func sendingTo(s *guest.Stream) watchSink {
+	return watchSink{
+		armed: func(roots []string) error { return s.Send(guest.KindReply, roots) },
+		event: func(event guest.FileEvent) error { return s.Send(guest.KindEvent, event) },
+	}
+}
+
 type fileWatch struct {
+	files     files
+	entries   bool
 	inotify   *fsnotify.Watcher
-	stream    *guest.Stream
+	sink      watchSink
 	recursive bool
 	roots     []string
 	dirs      map[string]bool // being watched
 	replacing bool            // the next create is a write's staging file taking its place
 }
 
-func (f files) watch(ctx context.Context, r *guest.Watch, stream *guest.Stream) error {
+func (f files) watch(ctx context.Context, r *guest.Watch, sink watchSink) error {
 	inotify, err := fsnotify.NewWatcher()
 	if err != nil {
 		return err
 	}
 	defer inotify.Close()
-	w := &fileWatch{inotify: inotify, stream: stream, recursive: r.Recursive, dirs: map[string]bool{}}
+	w := &fileWatch{inotify: inotify, files: f, entries: r.Entries, sink: sink, recursive: r.Recursive, dirs: map[string]bool{}}
+	if sink.marked != nil {
+		if err := inotify.Add(sink.marker); err != nil {
+			return err
+		}
+	}
 	for _, path := range r.Paths {
 		root := f.path(guest.Location{Dir: r.Dir, Path: path})
+		if r.Local && isNetworkMount(root) {
+			return invalidPath(root, "%s is on a network mount, whose remote changes make no events; allow network mounts to watch it all the same", root)
+		}
 		if info, err := os.Stat(root); err == nil && !info.IsDir() {
+			if r.Folders {
+				return invalidPath(root, "%s is not a folder", root)
+			}
 			// Changes to a linked file show in its own folder, not in the link's.
 			if root, _, err = followLinks(root); err != nil {
 				return err
@@ -55,7 +87,7 @@ func (f files) watch(ctx context.Context, r *guest.Watch, stream *guest.Stream) 
 			return err
 		}
 	}
-	if err := stream.Send(guest.KindReply, w.roots); err != nil {
+	if err := sink.armed(w.roots); err != nil {
 		return err
 	}
 	for {
@@ -63,15 +95,26 @@ func (f files) watch(ctx context.Context, r *guest.Watch, stream *guest.Stream) 
 		case <-ctx.Done():
 			return ctx.Err()
 		case event := <-inotify.Events:
-			if err := w.handle(ctx, event); err != nil {
+			if event.Name == sink.marker {
+				select {
+				case sink.marked <- struct{}{}:
+				default:
+				}
+			} else if err := w.handle(ctx, event); err != nil {
 				return err
 			}
 		case err := <-inotify.Errors:
 			if errors.Is(err, fsnotify.ErrEventOverflow) {
-				return guest.Errorf(guest.CodeLimit, "files changed faster than the events were read, and some are lost; list the files and watch again")
+				return errEventsLost
 			}
 		}
 	}
+}
+
+func isNetworkMount(path string) bool {
+	var stat unix.Statfs_t
+	remote := []uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC, unix.FUSE_SUPER_MAGIC}
+	return unix.Statfs(path, &stat) == nil && slices.Contains(remote, uint32(stat.Type))
 }
 
 func (w *fileWatch) add(dir string) error {
@@ -135,7 +178,11 @@ func (w *fileWatch) reportNew(ctx context.Context, path string, info fs.FileInfo
 				return err
 			}
 		}
-		return w.report(path, "create", info)
+		err := w.report(path, "create", info)
+		if err == nil && w.files.scope != nil && info.Mode().IsRegular() && info.Size() > 0 {
+			err = w.report(path, "write", info)
+		}
+		return err
 	})
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil // it has changed again, and later events say how
@@ -154,7 +201,7 @@ func (w *fileWatch) reportGone(path, how string) error {
 			}
 		}
 	}
-	return w.stream.Send(guest.KindEvent, guest.FileEvent{Path: path, Event: how, At: guest.At(time.Now()), IsDir: wasDir})
+	return w.send(guest.FileEvent{Path: path, Event: how, At: guest.At(time.Now()), IsDir: wasDir})
 }
 
 func (w *fileWatch) report(path, what string, info fs.FileInfo) error {
@@ -162,5 +209,15 @@ func (w *fileWatch) report(path, what string, info fs.FileInfo) error {
 	if info != nil {
 		event.Size, event.IsDir = info.Size(), info.IsDir()
 	}
-	return w.stream.Send(guest.KindEvent, event)
+	if info != nil && w.entries {
+		event.Entry = new(w.files.describer().entryOf(path, info))
+	}
+	return w.send(event)
+}
+
+func (w *fileWatch) send(event guest.FileEvent) error {
+	if w.files.scope != nil {
+		event.Name, _ = filepath.Rel(w.roots[0], event.Path)
+	}
+	return w.sink.event(event)
 }

@@ -27,13 +27,19 @@ func (f files) write(r *guest.Write, stream *guest.Stream) (guest.Entry, error) 
 	if err := refuseFolderName(r.At.Path, path); err != nil {
 		return guest.Entry{}, err
 	}
-	attrs := attributes{owner: o, mode: r.Mode, newMode: 0o644, parents: r.Parents}
-	if !r.Parents && filepath.Base(path) == keepName {
+	attrs := attributes{owner: o, mode: r.Mode, newMode: 0o644, parents: r.Parents, exclusive: r.Exclusive, takesOver: f.scope != nil}
+	if f.scope != nil && f.scope.Volume != "" {
+		attrs.newMode = 0o666
+	}
+	if !r.Parents && f.scope == nil && filepath.Base(path) == keepName {
 		if err := makeDir(filepath.Dir(path), o); err != nil {
 			return guest.Entry{}, err
 		}
 	}
 	err := replaceFile(path, attrs, func(file *os.File) error {
+		if err := setAttributes(file, r.Attributes); err != nil {
+			return err
+		}
 		if err := stream.Send(guest.KindReply, guest.Empty{}); err != nil {
 			return err
 		}
@@ -42,7 +48,16 @@ func (f files) write(r *guest.Write, stream *guest.Stream) (guest.Entry, error) 
 	if err != nil {
 		return guest.Entry{}, err
 	}
-	return describe(path, true)
+	if r.Announce && !isKernelFile(path) {
+		announce(path)
+	}
+	return f.describe(path, true)
+}
+
+// announce changes nothing but times. The kernel reports a new time of modification, alone, as a write.
+func announce(path string) {
+	_ = unix.UtimesNano(path, []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_NOW}})
+	_ = unix.UtimesNano(path, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Nsec: unix.UTIME_NOW}})
 }
 
 func receiveAll(stream *guest.Stream, w io.Writer) error {
@@ -82,6 +97,8 @@ type attributes struct {
 	parents bool
 	// unsynced leaves it to the caller to sync, once, after many files.
 	unsynced bool
+	// exclusive refuses a file that exists, and takesOver gives one the owner all the same.
+	exclusive, takesOver bool
 }
 
 // replaceFile gives path, or the file it links to, the contents that fill writes: all of them, or none.
@@ -92,6 +109,9 @@ func replaceFile(path string, attrs attributes, fill func(*os.File) error) error
 	}
 	mode := attrs.newMode
 	if old != nil {
+		if attrs.exclusive {
+			return pathError("write", path, unix.EEXIST)
+		}
 		if err := requireRegular(path, old); err != nil {
 			return err
 		}
@@ -101,7 +121,11 @@ func replaceFile(path string, attrs attributes, fill func(*os.File) error) error
 			}
 			return overwrite(target, fill)
 		}
-		attrs.owner, mode = ownerOf(old), modeOf(old)
+		if mode = modeOf(old); attrs.takesOver {
+			mode &^= unix.S_ISUID | unix.S_ISGID
+		} else {
+			attrs.owner = ownerOf(old)
+		}
 	}
 	if attrs.mode != nil {
 		mode = *attrs.mode
@@ -134,7 +158,7 @@ func replaceFile(path string, attrs attributes, fill func(*os.File) error) error
 		err = makeDirs(filepath.Dir(target), attrs.owner)
 	}
 	if err == nil {
-		err = putInPlace(file, nameless, staging, target)
+		err = putInPlace(file, nameless, attrs.exclusive, staging, target)
 	}
 	if err != nil {
 		_ = os.Remove(staging)
@@ -144,14 +168,17 @@ func replaceFile(path string, attrs attributes, fill func(*os.File) error) error
 	return pathError("write", path, err)
 }
 
-func putInPlace(file *os.File, nameless bool, staging, target string) error {
+func putInPlace(file *os.File, nameless, exclusive bool, staging, target string) error {
 	if nameless {
-		if err := link(file, target); !errors.Is(err, unix.EEXIST) {
+		if err := link(file, target); exclusive || !errors.Is(err, unix.EEXIST) {
 			return err
 		}
 		if err := link(file, staging); err != nil {
 			return err
 		}
+	}
+	if exclusive {
+		return unix.Renameat2(unix.AT_FDCWD, staging, unix.AT_FDCWD, target, unix.RENAME_NOREPLACE)
 	}
 	return unix.Rename(staging, target)
 }
@@ -168,7 +195,11 @@ func existingAncestor(path string) string {
 
 func stagingName(dir string) string { return filepath.Join(dir, stagingPrefix+rand.Text()) }
 
+// link goes through /proc, which a volume lacks, only for a caller that may not name a file by its descriptor.
 func link(file *os.File, path string) error {
+	if err := unix.Linkat(int(file.Fd()), "", unix.AT_FDCWD, path, unix.AT_EMPTY_PATH); !errors.Is(err, unix.ENOENT) {
+		return err
+	}
 	return unix.Linkat(unix.AT_FDCWD, "/proc/self/fd/"+strconv.Itoa(int(file.Fd())), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW)
 }
 
@@ -205,8 +236,13 @@ func followLinks(path string) (string, fs.FileInfo, error) {
 
 func (f files) mkdir(r *guest.Mkdir) (guest.Entry, error) {
 	path, o := f.path(r.At), f.owner(r.AsRoot)
-	err := makeDirs(filepath.Dir(path), o)
-	if err == nil {
+	var err error
+	if !r.NoParents {
+		err = makeDirs(filepath.Dir(path), o)
+	}
+	if err == nil && r.Exclusive {
+		err = makeNewDir(path, o)
+	} else if err == nil {
 		err = makeDir(path, o)
 	}
 	if err == nil && r.Mode != nil {
@@ -215,7 +251,7 @@ func (f files) mkdir(r *guest.Mkdir) (guest.Entry, error) {
 	if err != nil {
 		return guest.Entry{}, err
 	}
-	return describe(path, true)
+	return f.describe(path, true)
 }
 
 func (f files) symlink(r *guest.Symlink) (guest.Entry, error) {
@@ -227,7 +263,7 @@ func (f files) symlink(r *guest.Symlink) (guest.Entry, error) {
 	if err != nil {
 		return guest.Entry{}, err
 	}
-	return describe(path, false)
+	return f.describe(path, false)
 }
 
 func replaceLink(path, target string, o owner) error {

@@ -29,9 +29,14 @@ func (d *Download) Close() { d.data.call.Close() }
 
 // Read opens a file.
 func (c *Client) Read(ctx context.Context, read Read) (*Download, error) {
+	return Files{client: c}.Read(ctx, read)
+}
+
+// Read opens a file.
+func (f Files) Read(ctx context.Context, read Read) (*Download, error) {
 	var d Download
 	var err error
-	if d.data.call, err = c.start(ctx, Request{Read: &read}, &d.Extent); err != nil {
+	if d.data.call, err = f.client.start(ctx, f.wrap(Request{Read: &read}), &d.Extent); err != nil {
 		return nil, err
 	}
 	return &d, nil
@@ -39,8 +44,13 @@ func (c *Client) Read(ctx context.Context, read Read) (*Download, error) {
 
 // Write replaces a file with all of content. After any failure the old file is still there.
 func (c *Client) Write(ctx context.Context, write Write, content io.Reader) (Entry, error) {
+	return Files{client: c}.Write(ctx, write, content)
+}
+
+// Write is Client.Write. It reads nothing of content until the agent has accepted the call.
+func (f Files) Write(ctx context.Context, write Write, content io.Reader) (Entry, error) {
 	var entry Entry
-	call, err := c.start(ctx, Request{Write: &write}, &Empty{})
+	call, err := f.client.start(ctx, f.wrap(Request{Write: &write}), &Empty{})
 	if err != nil {
 		return entry, err
 	}
@@ -67,13 +77,18 @@ func (c *Client) Write(ctx context.Context, write Write, content io.Reader) (Ent
 
 // List returns the absolute path listed, and its entries.
 func (c *Client) List(ctx context.Context, list List) (string, []Entry, error) {
+	return Files{client: c}.List(ctx, list)
+}
+
+// List returns the absolute path listed, and its entries.
+func (f Files) List(ctx context.Context, list List) (string, []Entry, error) {
 	var path string
-	call, err := c.start(ctx, Request{List: &list}, &path)
+	call, err := f.client.start(ctx, f.wrap(Request{List: &list}), &path)
 	if err != nil {
 		return "", nil, err
 	}
 	defer call.endAfter(workLimit)()
-	entries, err := collect[Entry](call, MaxEntries, c.longLists)
+	entries, err := collect[Entry](call, MaxEntries, f.client.longLists)
 	return path, entries, err
 }
 
@@ -119,7 +134,12 @@ func (c *Client) Chown(ctx context.Context, r Chown) (Changes, error) {
 
 // Watch returns the absolute paths watched, and their changes from now on.
 func (c *Client) Watch(ctx context.Context, watch Watch) ([]string, Series[FileEvent], error) {
+	return Files{client: c}.Watch(ctx, watch)
+}
+
+// Watch returns the absolute paths watched, and their changes from now on.
+func (f Files) Watch(ctx context.Context, watch Watch) ([]string, Series[FileEvent], error) {
 	var paths []string
-	call, err := c.start(ctx, Request{Watch: &watch}, &paths)
+	call, err := f.client.start(ctx, f.wrap(Request{Watch: &watch}), &paths)
 	return paths, Series[FileEvent]{call}, err
 }

@@ -25,7 +25,8 @@ type Entry struct {
 	Size     int64
 	Mode     uint32
 	Modified Instant
-	Target   string `cbor:",omitempty"`
+	Target   string  `cbor:",omitempty"`
+	Detail   *Detail `cbor:",omitempty"`
 }
 
 // Read asks for a file's bytes. The reply is an Extent, and data follows.
@@ -51,6 +52,12 @@ type Write struct {
 	Mode    *uint32 `cbor:",omitempty"`
 	Parents bool
 	AsRoot  bool
+
+	// These need a Scope, as do the like of Mkdir, List, Rename and Watch.
+	Exclusive  bool        `cbor:",omitempty"` // fails with EEXIST rather than replace a file
+	Attributes []Attribute `cbor:",omitempty"`
+	// Announce lets watches see a change of owner and then a write, as if the file had been filled in place.
+	Announce bool `cbor:",omitempty"`
 }
 
 // List asks for a folder's children, or a file's own entry. The reply is the absolute path; events are []Entry.
@@ -58,6 +65,7 @@ type List struct {
 	At        Location
 	Recursive bool
 	Pattern   string
+	Depth     int `cbor:",omitempty"` // how many levels a Recursive one has; 0 is all
 }
 
 // Stat asks for one Entry.
@@ -68,9 +76,11 @@ type Stat struct {
 
 // Mkdir makes a folder and its parents. The reply is its Entry.
 type Mkdir struct {
-	At     Location
-	Mode   *uint32 `cbor:",omitempty"`
-	AsRoot bool
+	At        Location
+	Mode      *uint32 `cbor:",omitempty"`
+	AsRoot    bool
+	Exclusive bool `cbor:",omitempty"` // fails with EEXIST if the folder is there
+	NoParents bool `cbor:",omitempty"`
 }
 
 // Symlink makes a link. The reply is its Entry.
@@ -88,8 +98,9 @@ type Delete struct {
 
 // Rename moves a file or folder to Dest, which resolves like At.Path. The reply is one Change.
 type Rename struct {
-	At   Location
-	Dest string
+	At      Location
+	Dest    string
+	Parents bool `cbor:",omitempty"`
 }
 
 // Copy copies a file or tree to Dest, which resolves like At.Path.
@@ -134,6 +145,10 @@ type Watch struct {
 	Dir       string
 	Paths     []string
 	Recursive bool
+	Entries   bool `cbor:",omitempty"` // gives each event for a file that is still there its Entry
+	Folders   bool `cbor:",omitempty"` // refuses a path that is no folder
+	Local     bool `cbor:",omitempty"` // refuses one on a network mount, whose remote changes make no events
+	Kept      bool `cbor:",omitempty"` // makes the reply a Watcher, which ends the call
 }
 
 // FileEvent is one change: create, write, remove, rename or chmod.
@@ -143,4 +158,6 @@ type FileEvent struct {
 	At    Instant
 	Size  int64
 	IsDir bool
+	Name  string `cbor:",omitempty"` // within a Scope: Path from the first of the Paths
+	Entry *Entry `cbor:",omitempty"`
 }

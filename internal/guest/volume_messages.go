@@ -22,6 +22,7 @@ type Spare struct {
 
 // MountVolume mounts the ext4 on a reserved spare disk, once that has the size.
 type MountVolume struct {
+	ID       string `cbor:",omitempty"` // by which a Scope names it
 	Spare    int
 	Size     int64
 	Path     string

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/door/transfer"
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -65,28 +66,10 @@ func entryBody(e guest.Entry) client.FileEntry {
 	}
 }
 
-// parseRange reads a Range header that asks for one span. Any other is ignored, as HTTP allows.
-func parseRange(header string) *guest.Range {
-	span, isBytes := strings.CutPrefix(header, "bytes=")
-	from, to, isSpan := strings.Cut(span, "-")
-	first, firstErr := strconv.ParseUint(from, 10, 62)
-	last, lastErr := strconv.ParseUint(to, 10, 62)
-	switch {
-	case !isBytes || !isSpan:
-	case from == "" && lastErr == nil && last > 0:
-		return &guest.Range{Offset: -int64(last), Length: -1}
-	case firstErr == nil && to == "":
-		return &guest.Range{Offset: int64(first), Length: -1}
-	case firstErr == nil && lastErr == nil && first <= last:
-		return &guest.Range{Offset: int64(first), Length: int64(last-first) + 1}
-	}
-	return nil
-}
-
 func (d *door) readFile(r *request) error {
 	read := guest.Read{At: r.query.location()}
 	if r.Header.Get("If-Range") == "" { // files have no validator, so none can match
-		read.Range = parseRange(r.Header.Get("Range"))
+		read.Range = transfer.RangeOf(r.Header.Get("Range"))
 	}
 	if r.query.err != nil {
 		return r.query.err

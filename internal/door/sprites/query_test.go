@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hob/hob/internal/door/transfer"
 	"github.com/hob/hob/internal/guest"
 )
 
@@ -117,7 +118,7 @@ func TestParseRange(t *testing.T) {
 		"bytes=0-0": {Length: 1}, "bytes=2-5": {Offset: 2, Length: 4}, "bytes=2-": {Offset: 2, Length: -1}, "bytes=-3": {Offset: -3, Length: -1},
 		"": nil, "bytes=-": nil, "bytes=-0": nil, "bytes=5-2": nil, "bytes=0-1,3-4": nil, "lines=0-1": nil, "bytes=0-99999999999999999999": nil,
 	} {
-		if got := parseRange(header); !reflect.DeepEqual(got, want) {
+		if got := transfer.RangeOf(header); !reflect.DeepEqual(got, want) {
 			t.Errorf("%q: got %+v, want %+v", header, got, want)
 		}
 	}
@@ -137,7 +138,7 @@ func FuzzValues(f *testing.F) {
 		if mode, _ := parseMode(text); mode != nil && *mode > 0o7777 {
 			t.Errorf("the mode %o", *mode)
 		}
-		if span := parseRange(text); span != nil && span.Length != -1 && (span.Length < 1 || span.Offset < 0 || span.Offset+span.Length < 0) {
+		if span := transfer.RangeOf(text); span != nil && span.Length != -1 && (span.Length < 1 || span.Offset < 0 || span.Offset+span.Length < 0) {
 			t.Errorf("the range %+v", span)
 		}
 	})
