@@ -38,7 +38,8 @@ type loopbackCaller struct {
 func (c loopbackCaller) Dial(context.Context, string, uint16) (net.Conn, error) {
 	return net.Dial("tcp", c.provider)
 }
-func (loopbackCaller) IsRouted(string, uint16) bool { return false }
+func (loopbackCaller) Injections() policy.Injections { return policy.Injections{} }
+func (loopbackCaller) IsRouted(string, uint16) bool  { return false }
 func (loopbackCaller) Subject() policy.Subject {
 	return policy.Subject{Org: catalog.DefaultOrg, ID: "bench"}
 }

@@ -19,6 +19,8 @@ import (
 type Options struct {
 	Connections connector.Source
 	Asker       approval.Asker
+	// Vault returns a secret that an injection names. An error's text may be shown to a guest.
+	Vault func(org, owner, reference string) (connector.Secret, error)
 	// Authority is nil if it could not be read. Only the gateway works then.
 	Authority *Authority
 	// List answers /v1/gateway/list.
@@ -29,10 +31,11 @@ type Options struct {
 
 // Broker is an egress.Broker.
 type Broker struct {
-	opts    Options
-	limits  limits
-	rates   *rates
-	secrets *knownSecrets
+	opts     Options
+	limits   limits
+	rates    *rates
+	secrets  *knownSecrets
+	injected *knownSecrets // apart, so that no sprite can push out a connector's
 
 	mu       sync.Mutex
 	machines map[egress.Caller]*machine
@@ -50,7 +53,7 @@ type limits struct {
 // New returns a broker, which needs no closing.
 func New(opts Options) *Broker {
 	return &Broker{
-		opts: opts, rates: newRates(), secrets: newKnownSecrets(), machines: map[egress.Caller]*machine{},
+		opts: opts, rates: newRates(), secrets: newKnownSecrets(), injected: newKnownSecrets(), machines: map[egress.Caller]*machine{},
 		limits: limits{
 			flows: 256, requests: 256, exchanges: 1024,
 			linger: 2 * time.Second, head: 30 * time.Second, silence: silenceLimit, unanswered: 5 * time.Second,

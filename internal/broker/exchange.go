@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,12 +26,13 @@ type exchange struct {
 	cut     context.CancelCauseFunc
 	silence *time.Timer
 
-	to      destination
-	via     *http.Transport
-	methods []string // the request's own, and then its overrides
-	uses    []*use
-	masks   masks
-	wasSent bool
+	to       destination
+	via      *http.Transport
+	methods  []string // the request's own, and then its overrides
+	uses     []*use
+	masks    masks
+	injected injected
+	wasSent  bool
 
 	isByGateway bool
 	protocol    protocol // nil for most providers
@@ -103,6 +105,9 @@ func (x *exchange) run() error {
 	x.masks = x.masksFor(sprite.Org, connections)
 	if x.protocol != nil {
 		return x.protocol.forward()
+	}
+	if err := x.prepareInjection(sprite.Org); err != nil {
+		return err
 	}
 	return x.forward()
 }
@@ -192,6 +197,10 @@ func (x *exchange) record(isAllowed bool, status int, why string) {
 	}
 	if len(x.uses) == 0 && !isAllowed {
 		x.caller.Record(event)
+	} else if x.injected.pattern != "" && isAllowed {
+		own := event
+		own.Rule = cmp.Or(why, "with the headers for "+x.injected.pattern)
+		x.caller.Record(own)
 	}
 	for _, u := range x.uses {
 		if event.Connector = u.connection.Name; why == "" {

@@ -92,12 +92,14 @@ func (x *exchange) outgoing() (*http.Request, error) {
 	if out.Header["User-Agent"] == nil {
 		out.Header.Set("User-Agent", "") // which sends none
 	}
-	if len(x.uses) > 0 {
+	if len(x.uses) > 0 || x.injected.isSecret {
 		for _, name := range rerouting {
 			deleteHeader(out.Header, name)
 		}
 	}
-	return out, x.attachSecrets(out)
+	err := x.attachSecrets(out)
+	x.injected.apply(out.Header) // last, so that no placeholder in a value draws a connector's secret
+	return out, err
 }
 
 // roundTrip passes on interim replies, and logs a request whose answer is slow to begin.

@@ -198,6 +198,8 @@ func (w *world) Ask(ctx context.Context, request approval.Request) policy.Verdic
 
 // caller is a machine. It dials only the world's two servers.
 type caller struct {
+	injections policy.Injections
+
 	*world
 	subject       policy.Subject
 	moves, done   chan struct{}
@@ -245,9 +247,10 @@ func (c *caller) Changed() <-chan struct{} {
 	return c.moves
 }
 
-func (c *caller) IsRouted(string, uint16) bool { return c.isRouted.Load() }
-func (c *caller) Done() <-chan struct{}        { return c.done }
-func (c *caller) Record(event egress.Event)    { c.change(func() { c.events = append(c.events, event) }) }
+func (c *caller) Injections() policy.Injections { return c.injections }
+func (c *caller) IsRouted(string, uint16) bool  { return c.isRouted.Load() }
+func (c *caller) Done() <-chan struct{}         { return c.done }
+func (c *caller) Record(event egress.Event)     { c.change(func() { c.events = append(c.events, event) }) }
 
 // connect opens a flow from the guest, as egress would hand it over.
 func (c *caller) connect(address string, isTLS bool) net.Conn {

@@ -27,10 +27,11 @@ type Guest struct {
 // Standing is what has been set for a sprite from outside. It is never modified.
 type Standing struct {
 	policy.Subject
-	Policy policy.Network
+	Policy     policy.Network
+	Injections policy.Injections
 }
 
-// Broker serves the flows that go to a connector's host or to policy.GatewayName.
+// Broker serves the flows that go to a connector's host, to one that has an injection, or to policy.GatewayName.
 type Broker interface {
 	// Claims reports whether the sprite has a connector at a host and port, or with an empty host, at any on that port.
 	// It never waits.
@@ -60,11 +61,18 @@ type Reach interface {
 type Caller interface {
 	Reach
 	Subject() policy.Subject
+	// Injections are those of the sprite. InjectsAt says where they may go.
+	Injections() policy.Injections
 	// Record adds to the sprite's egress log.
 	Record(Event)
 	// Changed is closed when Subject may have changed, and Done when the machine has gone.
 	Changed() <-chan struct{}
 	Done() <-chan struct{}
+}
+
+// InjectsAt reports whether injected headers may go to a destination: by TLS on port 443, or plainly on port 80 of a route.
+func InjectsAt(reach Reach, host string, port uint16, isTLS bool) bool {
+	return isTLS && port == 443 || !isTLS && port == 80 && reach.IsRouted(host, port)
 }
 
 // Refusal is why a destination is closed, in words that the guest may be shown.

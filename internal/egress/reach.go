@@ -42,6 +42,7 @@ type caller struct{ link *link }
 
 func (c caller) IsRouted(host string, port uint16) bool { return c.link.IsRouted(host, port) }
 func (c caller) Subject() policy.Subject                { return c.link.view().standing.Subject }
+func (c caller) Injections() policy.Injections          { return c.link.view().standing.Injections }
 func (c caller) Record(e Event)                         { c.link.note(e) }
 func (c caller) Done() <-chan struct{}                  { return c.link.done }
 

@@ -143,7 +143,15 @@ func (l *link) namesAt(v *view, addr netip.Addr) []string {
 	return names
 }
 
-// isClaimed reports whether the sprite has a connector at a name, or with none, at any name on the port.
+// isClaimed reports whether the sprite has a connector or an injection at a name, or with none, at any name on the port.
 func (l *link) isClaimed(v *view, name string, port uint16) bool {
-	return l.broker != nil && l.broker.Claims(v.standing.Subject, name, port)
+	return l.broker != nil && (l.injects(v.standing.Injections, name, port) || l.broker.Claims(v.standing.Subject, name, port))
+}
+
+func (l *link) injects(in policy.Injections, name string, port uint16) bool {
+	if name == "" {
+		return len(in.Rules) > 0 && (port == httpsPort || port == httpPort)
+	}
+	return len(in.Rules) > 0 && InjectsAt(l.Gateway, name, port, port == httpsPort) &&
+		slices.ContainsFunc(in.For(name), func(rule policy.Injection) bool { return len(rule.Headers) > 0 })
 }

@@ -13,6 +13,8 @@ type Injections struct {
 type Injection struct {
 	Domain  string                 `json:"domain"`
 	Headers map[string][]ValuePart `json:"headers,omitempty"`
+	// Expected has the headers that are set only in a request that has them with this value, and removed from any other.
+	Expected map[string]string `json:"expected,omitempty"`
 }
 
 // ValuePart is some text of a header's value, or else the name of a secret.

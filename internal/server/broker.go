@@ -7,6 +7,7 @@ import (
 
 	"github.com/hob/hob/internal/broker"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/vault"
 )
 
 func (s *server) openBroker(ctx context.Context) error {
@@ -17,8 +18,12 @@ func (s *server) openBroker(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("read the authority that guests trust: %w", err)
 	}
+	if s.outbound.vault, err = vault.Open(ctx, s.catalog); err != nil {
+		return err
+	}
 	b := broker.New(broker.Options{
 		Connections: s.outbound.Connectors.Registry, Asker: s.outbound.Approvals.Queue, Authority: authority, List: s.listConnectors,
+		Vault: s.outbound.vault.Reveal,
 	})
 	s.outbound.broker = b
 	s.trustInGuests(b.Certificate())

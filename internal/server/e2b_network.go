@@ -8,5 +8,6 @@ import (
 )
 
 func (s *server) openE2BNetwork(_ context.Context, api sprites.Options, opts *e2b.Options) error {
+	opts.Network = e2b.Network{Sprites: api.Sprites, Vault: s.outbound.vault}
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/egress"
 	"github.com/hob/hob/internal/sprite"
+	"github.com/hob/hob/internal/vault"
 )
 
 // outbound is all that stands between guests and the world.
@@ -14,6 +15,7 @@ type outbound struct {
 	sprites.Outbound
 	gateway   *egress.Gateway
 	broker    egress.Broker
+	vault     *vault.Vault
 	authority []byte                         // the broker's certificate
 	sprites   atomic.Pointer[sprite.Manager] // made later, since it needs the rest
 }

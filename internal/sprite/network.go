@@ -24,7 +24,12 @@ func (m *Manager) ChangeNetwork(ctx context.Context, ref Ref, change NetworkChan
 }
 
 func (m *Manager) updateNetwork(ctx context.Context, ref Ref, change func(policy.Network) policy.Network) error {
-	info, err := m.Update(ctx, ref, func(s *Settings) { s.Network = change(s.Network) })
+	return m.UpdateOutbound(ctx, ref, func(s *Settings) { s.Network = change(s.Network) })
+}
+
+// UpdateOutbound is Update for what governs a sprite's flows. It fails if another host runs the sprite, and so has not seen the change.
+func (m *Manager) UpdateOutbound(ctx context.Context, ref Ref, change func(*Settings)) error {
+	info, err := m.Update(ctx, ref, change)
 	if err != nil {
 		return err
 	}

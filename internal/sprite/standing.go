@@ -19,6 +19,9 @@ func (s *sprite) currentStanding() (*egress.Standing, <-chan struct{}) {
 	defer s.mu.Unlock()
 	if s.standing == nil {
 		s.standing = &egress.Standing{Subject: SubjectOf(s.settings), Policy: s.settings.Network}
+		if box := s.settings.Sandbox; box != nil {
+			s.standing.Injections = box.Network.Injections
+		}
 	}
 	return s.standing, s.moved
 }

@@ -1,0 +1,100 @@
+package broker
+
+import (
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/hob/hob/internal/connector"
+	"github.com/hob/hob/internal/egress"
+	"github.com/hob/hob/internal/policy"
+)
+
+const minMaskedText = 8
+
+// credentialHeader matches the names of the headers whose plain text is masked. To mask others, such as a media type,
+// would spoil honest replies.
+var credentialHeader = regexp.MustCompile(`(?i)auth|key|token|secret|pass|cookie|session|signature|credential|jwt`)
+
+// CheckInjectable says why no injection may set a header.
+func CheckInjectable(name string) error {
+	switch {
+	case !httpguts.ValidHeaderFieldName(name):
+		return fmt.Errorf("%.80q is not a header's name", name)
+	case slices.ContainsFunc(slices.Concat(framing, hopByHop, rerouting, overrideHeaders), func(other string) bool { return isSameHeader(name, other) }):
+		return fmt.Errorf("the header %.80q frames or reroutes a request, so no rule may set it", name)
+	}
+	return nil
+}
+
+// injected is what the sprite's injections do to one request.
+type injected struct {
+	pattern  string
+	headers  []injectedHeader
+	isSecret bool
+}
+
+type injectedHeader struct {
+	name, value string
+	remove      bool
+}
+
+func (in injected) apply(header http.Header) {
+	for _, h := range in.headers {
+		if deleteHeader(header, h.name); !h.remove {
+			header.Set(h.name, h.value)
+		}
+	}
+}
+
+// prepareInjection also masks the secrets of the headers that it leaves out, since the host may know them already.
+func (x *exchange) prepareInjection(org string) error {
+	if x.isByGateway || !egress.InjectsAt(x.caller, x.to.host, x.to.port, !x.to.isPlain) {
+		return nil
+	}
+	all := x.caller.Injections()
+	for _, rule := range all.For(x.to.host) {
+		x.injected.pattern = rule.Domain
+		for name, parts := range rule.Headers {
+			expected, isConditional := rule.Expected[name]
+			h := injectedHeader{name: name, remove: isConditional && !slices.Equal(x.r.Header.Values(name), []string{expected})}
+			var err error
+			if h.value, err = x.fill(org, all.Owner, name, parts); err != nil && !h.remove {
+				return refuse(http.StatusBadGateway, "credential_unavailable", "nothing was sent, since the header %s for %s cannot be set: %v", name, rule.Domain, err)
+			}
+			x.injected.headers = append(x.injected.headers, h)
+		}
+	}
+	return nil
+}
+
+func (x *exchange) fill(org, owner, name string, parts []policy.ValuePart) (string, error) {
+	var value strings.Builder
+	for _, part := range parts {
+		if value.WriteString(part.Text); part.Secret == "" {
+			continue
+		}
+		secret, err := x.broker.opts.Vault(org, owner, part.Secret)
+		if err != nil {
+			return "", err
+		}
+		x.maskInjected(strings.Join([]string{org, owner, part.Secret}, "\x00"), secret)
+		if value.WriteString(secret.Reveal()); value.Len() > maxHeaderBytes {
+			return "", fmt.Errorf("with its secrets it is longer than %d KiB", maxHeaderBytes>>10)
+		}
+	}
+	if len(parts) == 1 && len(parts[0].Text) >= minMaskedText && credentialHeader.MatchString(name) {
+		x.maskInjected("\x00"+parts[0].Text, connector.NewSecret(parts[0].Text))
+	}
+	return value.String(), nil
+}
+
+func (x *exchange) maskInjected(id string, secret connector.Secret) {
+	x.injected.isSecret = true
+	x.broker.injected.remember(id, secret)
+	x.masks = x.masks.with(x.broker.injected.formsFor(id)...)
+}
