@@ -31,11 +31,10 @@ type Options struct {
 
 // Broker is an egress.Broker.
 type Broker struct {
-	opts     Options
-	limits   limits
-	rates    *rates
-	secrets  *knownSecrets
-	injected *knownSecrets // apart, so that no sprite can push out a connector's
+	opts    Options
+	limits  limits
+	rates   *rates
+	secrets *knownSecrets
 
 	mu       sync.Mutex
 	machines map[egress.Caller]*machine
@@ -53,7 +52,7 @@ type limits struct {
 // New returns a broker, which needs no closing.
 func New(opts Options) *Broker {
 	return &Broker{
-		opts: opts, rates: newRates(), secrets: newKnownSecrets(), injected: newKnownSecrets(), machines: map[egress.Caller]*machine{},
+		opts: opts, rates: newRates(), secrets: newKnownSecrets(maxRemembered), machines: map[egress.Caller]*machine{},
 		limits: limits{
 			flows: 256, requests: 256, exchanges: 1024,
 			linger: 2 * time.Second, head: 30 * time.Second, silence: silenceLimit, unanswered: 5 * time.Second,

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -14,7 +15,10 @@ import (
 	"github.com/hob/hob/internal/policy"
 )
 
-const minMaskedText = 8
+const (
+	minMaskedText         = 8
+	maxInjectedRemembered = 64 // secrets, for each machine
+)
 
 // credentialHeader matches the names of the headers whose plain text is masked. To mask others, such as a media type,
 // would spoil honest replies.
@@ -33,9 +37,9 @@ func CheckInjectable(name string) error {
 
 // injected is what the sprite's injections do to one request.
 type injected struct {
-	pattern  string
-	headers  []injectedHeader
-	isSecret bool
+	pattern string
+	headers []injectedHeader
+	masked  map[string][]form // by secret
 }
 
 type injectedHeader struct {
@@ -57,6 +61,7 @@ func (x *exchange) prepareInjection(org string) error {
 		return nil
 	}
 	all := x.caller.Injections()
+	x.injected.masked = map[string][]form{}
 	for _, rule := range all.For(x.to.host) {
 		x.injected.pattern = rule.Domain
 		for name, parts := range rule.Headers {
@@ -69,6 +74,7 @@ func (x *exchange) prepareInjection(org string) error {
 			x.injected.headers = append(x.injected.headers, h)
 		}
 	}
+	x.masks = x.masks.with(slices.Concat(slices.Collect(maps.Values(x.injected.masked))...)...)
 	return nil
 }
 
@@ -82,19 +88,20 @@ func (x *exchange) fill(org, owner, name string, parts []policy.ValuePart) (stri
 		if err != nil {
 			return "", err
 		}
-		x.maskInjected(strings.Join([]string{org, owner, part.Secret}, "\x00"), secret)
+		x.injected.mask(x.injectedSecrets, owner+"/"+part.Secret, secret)
 		if value.WriteString(secret.Reveal()); value.Len() > maxHeaderBytes {
 			return "", fmt.Errorf("with its secrets it is longer than %d KiB", maxHeaderBytes>>10)
 		}
 	}
 	if len(parts) == 1 && len(parts[0].Text) >= minMaskedText && credentialHeader.MatchString(name) {
-		x.maskInjected("\x00"+parts[0].Text, connector.NewSecret(parts[0].Text))
+		x.injected.mask(x.injectedSecrets, "\x00"+parts[0].Text, connector.NewSecret(parts[0].Text))
 	}
 	return value.String(), nil
 }
 
-func (x *exchange) maskInjected(id string, secret connector.Secret) {
-	x.injected.isSecret = true
-	x.broker.injected.remember(id, secret)
-	x.masks = x.masks.with(x.broker.injected.formsFor(id)...)
+func (in injected) mask(known *knownSecrets, id string, secret connector.Secret) {
+	known.remember(id, secret)
+	if in.masked[id] = known.formsFor(id); in.masked[id] == nil { // it is very short, or other requests have pushed it out already
+		in.masked[id] = formsOf(secret.Reveal())
+	}
 }

@@ -23,11 +23,12 @@ const (
 
 // machine is what a broker keeps for one caller. No two share a connection to a provider.
 type machine struct {
-	broker     *Broker
-	caller     egress.Caller
-	ctx        context.Context // ends with the caller
-	transport  *http.Transport
-	cleartext2 *http.Transport // for a guest that speaks HTTP/2 without TLS, and so knows that the provider does
+	broker          *Broker
+	caller          egress.Caller
+	ctx             context.Context // ends with the caller
+	transport       *http.Transport
+	cleartext2      *http.Transport // for a guest that speaks HTTP/2 without TLS, and so knows that the provider does
+	injectedSecrets *knownSecrets   // its own, so that it cannot push out a connector's
 
 	flows, requests, exchanges atomic.Int32
 }
@@ -39,7 +40,7 @@ func (b *Broker) machineOf(caller egress.Caller) *machine {
 		return m
 	}
 	ctx, cancel := context.WithCancel(context.Background())
-	m := &machine{broker: b, caller: caller, ctx: ctx}
+	m := &machine{broker: b, caller: caller, ctx: ctx, injectedSecrets: newKnownSecrets(maxInjectedRemembered)}
 	m.transport = &http.Transport{
 		DialContext:     m.dial,
 		TLSClientConfig: &tls.Config{RootCAs: b.opts.Roots, MinVersion: tls.VersionTLS12}, TLSHandshakeTimeout: b.limits.head,

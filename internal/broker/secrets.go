@@ -36,8 +36,8 @@ type knownSecret struct {
 	forms  []form
 }
 
-func newKnownSecrets() *knownSecrets {
-	byConnection, _ := simplelru.NewLRU[string, []knownSecret](maxRemembered, nil) // fails only for a size below one
+func newKnownSecrets(size int) *knownSecrets {
+	byConnection, _ := simplelru.NewLRU[string, []knownSecret](size, nil) // fails only for a size below one
 	return &knownSecrets{byConnection: byConnection}
 }
 

@@ -12,7 +12,7 @@ import (
 )
 
 const (
-	maxValue = 16 << 10
+	maxValue = 8 << 10
 
 	maxMetadataEntries = 32
 	maxMetadataKey     = 128

@@ -21,7 +21,7 @@ const (
 	maxInjectedName     = 128
 	maxInjectedValue    = 8 << 10
 	maxInjectedBytes    = 256 << 10
-	maxSecretsInValue   = 8
+	maxSecretsInValue   = 4
 
 	placeholderStart = "${e2b."
 )
