@@ -23,6 +23,7 @@ func IsVolumeID(id string) bool { return strings.HasPrefix(id, volumeIDPrefix) }
 // Volume is what a volume's head has besides a disk. It is replaced, never changed, because copies of a head share it.
 type Volume struct {
 	Name      string `json:"name"`
+	Alias     string `json:"alias,omitempty"` // what its maker called it, if that could not be its name
 	SizeBytes int64  `json:"size_bytes"`
 	// CleanRoot is the last root at which the file system was unmounted. Any other may have a journal to replay.
 	CleanRoot string `json:"clean_root,omitempty"`
@@ -43,6 +44,7 @@ type VolumeUser struct {
 type Mount struct {
 	ID       string `json:"id"`
 	Name     string `json:"name"`
+	Alias    string `json:"alias,omitempty"`
 	Path     string `json:"path"`
 	ReadOnly bool   `json:"read_only,omitempty"`
 }

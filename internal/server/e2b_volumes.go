@@ -8,5 +8,6 @@ import (
 )
 
 func (s *server) openE2BVolumes(_ context.Context, api sprites.Options, opts *e2b.Options) error {
+	opts.Volumes = e2b.Volumes{Volumes: api.Volumes.Volumes, Sprites: api.Sprites, Keys: s.catalog.Keys()}
 	return nil
 }

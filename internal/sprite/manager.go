@@ -70,6 +70,7 @@ type Manager struct {
 	differs   chan struct{} // one token for each machine that compares disks
 	notices   *notices
 	watches   watches
+	clerks    clerks
 	known     *lru.Cache[Ref, Info] // for when the store is away
 	transfers chan struct{}         // one token for each export or import
 	closing   chan struct{}         // closed, under mu, by Close

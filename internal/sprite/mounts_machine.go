@@ -48,7 +48,7 @@ func (s *sprite) plug(ctx context.Context, g *pool.Guest, v *mount) error {
 			}
 			v.spare = spare
 		}
-		return g.Agent.MountVolume(ctx, guest.MountVolume{Spare: v.spare, Size: v.disk.Size(), Path: v.Path, ReadOnly: v.ReadOnly})
+		return g.Agent.MountVolume(ctx, guest.MountVolume{ID: v.ID, Spare: v.spare, Size: v.disk.Size(), Path: v.Path, ReadOnly: v.ReadOnly})
 	})
 	problem := ""
 	if guest.HasCode(err, guest.CodeUnsupported) {

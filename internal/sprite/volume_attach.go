@@ -67,7 +67,7 @@ func (v *Volumes) Attach(ctx context.Context, ref Ref, name, at string, readOnly
 	if err != nil {
 		return Mount{}, err
 	}
-	want := Mount{ID: volume.ID, Name: name, ReadOnly: readOnly}
+	want := Mount{ID: volume.ID, Name: name, Alias: volume.Volume.Alias, ReadOnly: readOnly}
 	if want.Path, err = cleanMountPath(cmp.Or(at, "/mnt/"+name)); err != nil {
 		return Mount{}, err
 	}

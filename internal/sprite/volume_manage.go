@@ -18,6 +18,7 @@ type VolumeOptions struct {
 	SizeGB   int
 	From     string // a volume to copy
 	Recovery string // of that volume, in place of its present state
+	Alias    string // of an empty one
 }
 
 func checkVolumeSize(gb int) error {
@@ -52,7 +53,7 @@ func (v *Volumes) Create(ctx context.Context, ref Ref, opts VolumeOptions) (Volu
 	if err := v.formatInto(ctx, holder, int64(size)<<30); err != nil {
 		return VolumeInfo{}, fromVolume(ref.Name, err)
 	}
-	return v.derive(ctx, ref, holder, wholeSprite)
+	return v.derive(ctx, ref, opts.Alias, holder, wholeSprite)
 }
 
 func (v *Volumes) checkFree(ctx context.Context, ref Ref) error {
@@ -84,8 +85,8 @@ func (v *Volumes) formatInto(ctx context.Context, holder string, size int64) err
 }
 
 // derive makes a volume from what pick chooses of another head.
-func (v *Volumes) derive(ctx context.Context, ref Ref, from string, pick func(catalog.Head, History) (catalog.Seed, error)) (VolumeInfo, error) {
-	opts, id, record := v.manager.opts, catalog.NewVolumeID(), catalog.Volume{Name: ref.Name}
+func (v *Volumes) derive(ctx context.Context, ref Ref, alias, from string, pick func(catalog.Head, History) (catalog.Seed, error)) (VolumeInfo, error) {
+	opts, id, record := v.manager.opts, catalog.NewVolumeID(), catalog.Volume{Name: ref.Name, Alias: alias}
 	seed, err := opts.Catalog.Borrow(ctx, from, []string{id}, loanLimit, func(head catalog.Head, history History) (catalog.Seed, error) {
 		if record.CleanRoot = head.Disk; head.Volume != nil {
 			record.CleanRoot = head.Volume.CleanRoot
@@ -113,7 +114,7 @@ func (v *Volumes) copy(ctx context.Context, ref Ref, opts VolumeOptions) (Volume
 	if err != nil {
 		return VolumeInfo{}, err
 	}
-	return v.derive(ctx, ref, source.ID, func(head catalog.Head, history History) (catalog.Seed, error) {
+	return v.derive(ctx, ref, "", source.ID, func(head catalog.Head, history History) (catalog.Seed, error) {
 		if opts.Recovery == "" {
 			return catalog.Seed{Disk: head.Disk, UsedBytes: head.UsedBytes}, nil
 		}
@@ -188,6 +189,11 @@ func (v *Volumes) Remove(ctx context.Context, ref Ref, purge bool) error {
 	if err != nil {
 		return err
 	}
+	return v.remove(ctx, ref, entry, purge)
+}
+
+func (v *Volumes) remove(ctx context.Context, ref Ref, entry catalog.VolumeEntry, purge bool) (err error) {
+	m := v.manager
 	keep, head := m.opts.KeepDeleted, entry.Head
 	if purge {
 		keep = 0
@@ -242,7 +248,11 @@ func (v *Volumes) Undelete(ctx context.Context, ref Ref, id, as string) (VolumeI
 	} else if err != nil {
 		return VolumeInfo{}, err
 	}
-	info, err := v.derive(ctx, ref, removed[0].ID, wholeSprite)
+	alias := ""
+	if was := removed[0].Head.Volume; was != nil && was.Name == ref.Name {
+		alias = was.Alias
+	}
+	info, err := v.derive(ctx, ref, alias, removed[0].ID, wholeSprite)
 	if err == nil {
 		v.purgeLater(ctx, ref.Org, removed[0].ID)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/hob/hob/internal/capacity"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/disk"
+	"github.com/hob/hob/internal/disk/nbd"
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/pool"
 )
@@ -63,14 +64,18 @@ func (w *volumeWriter) grow(ctx context.Context, size int64) error {
 	return nil
 }
 
-// mountOnce mounts, grows and unmounts a file system. The host parses none, and a reader may not write, so the work is
-// done by a throwaway machine with no network.
+// mountOnce mounts, grows and unmounts a file system, which a reader may not do.
 func (m *Manager) mountOnce(ctx context.Context, volume *disk.Volume) error {
 	ctx, release, err := m.takeDiffTurn(ctx)
 	if err != nil {
 		return err
 	}
 	defer release()
+	return m.mountAside(ctx, volume, guest.MountVolume{Tidying: true}, func(*guest.Client) {})
+}
+
+// mountAside has a file system mounted during use. The host parses none, so that is in a throwaway machine with no network.
+func (m *Manager) mountAside(ctx context.Context, volume nbd.Device, how guest.MountVolume, use func(*guest.Client)) error {
 	ticket := m.room.NewTicket()
 	if err := ask(ctx, ticket, capacity.Request{Kind: capacity.ForErrand, Bytes: m.opts.DefaultShape.BootBytes()}); err != nil {
 		return err
@@ -84,14 +89,16 @@ func (m *Manager) mountOnce(ctx context.Context, volume *disk.Volume) error {
 	defer base.Close()
 	g, err := m.opts.Booter.Boot(ctx, "tidy-"+strings.ToLower(rand.Text()), m.opts.DefaultShape, base, pool.BootRequest("", "", image.ImageRef))
 	if err != nil {
-		return fmt.Errorf("start the machine that replays its journal: %w", err)
+		return fmt.Errorf("start the machine that mounts it: %w", err)
 	}
 	defer g.Close()
 	ticket.Attach(func() int64 { return g.Machine.Usage().HostBytes() }, nil)
 	if err = g.Machine.Attach(ctx, 0, volume); err == nil {
-		err = g.Agent.MountVolume(ctx, guest.MountVolume{Size: volume.Size(), Path: "/run/volume", Tidying: true})
+		how.Size, how.Path = volume.Size(), "/run/volume"
+		err = g.Agent.MountVolume(ctx, how)
 	}
 	if err == nil {
+		use(g.Agent)
 		err = g.Agent.UnmountVolume(ctx, 0)
 	}
 	if said, ok := errors.AsType[*guest.Error](err); ok {

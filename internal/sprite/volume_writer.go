@@ -35,6 +35,7 @@ func (m *Manager) lockVolume(ctx context.Context, id string, check func(catalog.
 		if err != nil {
 			return nil, err
 		}
+		m.clerks.dismissHolder(id)
 		brief, cancel := context.WithTimeout(ctx, volumeRetry)
 		unlock, err := m.names.lock(brief, Ref{Name: id})
 		if cancel(); err == nil {
