@@ -52,8 +52,11 @@ func (t *Tokens) Honour(ctx context.Context, grant Grant) (Principal, error) {
 	return Principal{}, fmt.Errorf("%w: its token has expired or been revoked", ErrUnauthenticated)
 }
 
-// IsToken reports whether text is the operator's token or has the shape of one that hob makes. It never asks the store.
-func (t *Tokens) IsToken(text string) bool {
+// IsToken reports whether text is the operator's token or has the shape of one that hob makes, in either spelling. It
+// never asks the store.
+func (t *Tokens) IsToken(text string) bool { return t.isToken(text) || t.isToken(FromE2BKey(text)) }
+
+func (t *Tokens) isToken(text string) bool {
 	hash := hashOf(text)
 	admin := t.admin.Load()
 	return admin != nil && subtle.ConstantTimeCompare(admin[:], hash[:]) == 1 || mintedPattern.MatchString(text) || adminPattern.MatchString(text) ||

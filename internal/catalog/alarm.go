@@ -17,6 +17,7 @@ const alarmsPrefix = "alarms/"
 const (
 	ExpiryAlarm   = "expiry"
 	ScheduleAlarm = "schedule"
+	SandboxAlarm  = "sandbox"
 )
 
 // Errand is a reason to look at one sprite.
@@ -92,7 +93,8 @@ func (d *Dossier) alarmKeys() (keys []string) {
 	if d.settings == nil || d.Head.Deleted {
 		return nil
 	}
-	for kind, at := range map[string]time.Time{ExpiryAlarm: d.settings.earliestExpiry(), ScheduleAlarm: d.timetable.Due()} {
+	due := map[string]time.Time{ExpiryAlarm: d.settings.earliestExpiry(), ScheduleAlarm: d.timetable.Due(), SandboxAlarm: d.settings.SandboxDue(time.Time{})}
+	for kind, at := range due {
 		if !at.IsZero() {
 			keys = append(keys, Alarm{Errand: errandOf(kind, *d.settings), At: at}.key())
 		}

@@ -24,7 +24,7 @@ func (c *Catalog) HeadIDs(ctx context.Context) (ids []string, err error) {
 }
 
 // Belonging is a record that is of use only until a head is purged: its settings, its schedules, its egress log, or its entry
-// in the trash.
+// in the trash or among the sandboxes.
 type Belonging struct {
 	store.Entry
 	Head string
@@ -44,6 +44,13 @@ func (c *Catalog) Belongings(ctx context.Context) (found []Belonging, err error)
 			if _, id, ok := strings.Cut(parts[3], "."); ok {
 				found = append(found, Belonging{entry, id})
 			}
+		}
+	}
+	for entry, err := range c.store.List(ctx, sandboxesPrefix, "") {
+		if err != nil {
+			return nil, fmt.Errorf("list the sandboxes: %w", err)
+		} else if sandbox, ok := parseSandboxEntry(entry.Key); ok {
+			found = append(found, Belonging{entry, sandbox.SpriteID})
 		}
 	}
 	for entry, err := range c.store.List(ctx, egressPrefix, "") {

@@ -76,6 +76,11 @@ func (c *Copy) PutHead(ctx context.Context, d *Dossier) (err error) {
 	if err == nil && d.settings != nil {
 		err = c.put(ctx, settingsKey(head.Org, head.ID), d.settings)
 	}
+	for _, key := range d.sandboxKeys() {
+		if err == nil {
+			err = c.put(ctx, key, vacant{})
+		}
+	}
 	if err == nil && d.IsSprite() && head.Deleted {
 		err = c.put(ctx, trashKey(head), vacant{})
 	}
@@ -109,7 +114,7 @@ func (c *Copy) PutShared(ctx context.Context, ledger *Ledger, hasRoot func(strin
 
 // Surplus returns the copy's records, heads aside, that are not wanted.
 func (c *Copy) Surplus(ctx context.Context, wanted func(key string) bool) (surplus []store.Entry, err error) {
-	for _, prefix := range []string{alarmsPrefix, orgsPrefix, historiesPrefix, imagesPrefix, domainsPrefix, tlsPrefix, tokensPrefix, documentsPrefix} {
+	for _, prefix := range []string{alarmsPrefix, sandboxesPrefix, orgsPrefix, historiesPrefix, imagesPrefix, domainsPrefix, tlsPrefix, tokensPrefix, documentsPrefix} {
 		for entry, err := range c.to.store.List(ctx, prefix, "") {
 			if err != nil {
 				return nil, err

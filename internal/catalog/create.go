@@ -72,9 +72,11 @@ func (c *Catalog) writeSprite(ctx context.Context, settings Settings, seed Seed,
 		headVersion, claimVersion              store.Version
 		lapses                                 uint64
 		headErr, settingsErr, beatErr, nameErr error
+		sandboxErr                             error
 	)
 	wg.Go(func() { headVersion, headErr = c.writeHead(ctx, &head, "") })
 	wg.Go(func() { _, settingsErr = putOnce(ctx, c.store, key, sealed, replacing("")) })
+	wg.Go(func() { sandboxErr = c.enterSandbox(ctx, settings) })
 	if own {
 		wg.Go(func() { lapses, beatErr = c.showLife(ctx) })
 	}
@@ -84,7 +86,7 @@ func (c *Catalog) writeSprite(ctx context.Context, settings Settings, seed Seed,
 	if errors.Is(headErr, store.ErrConflict) || errors.Is(settingsErr, store.ErrConflict) {
 		return nil, fmt.Errorf("%w sprite id %s: it has been used before", ErrInvalid, head.ID)
 	}
-	if err = cmp.Or(nameErr, headErr, settingsErr, beatErr); err == nil {
+	if err = cmp.Or(nameErr, headErr, settingsErr, beatErr, sandboxErr); err == nil {
 		err = c.ConfirmImage(ctx, seed.imageHolder)
 	}
 	if err == nil {

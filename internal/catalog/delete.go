@@ -65,10 +65,14 @@ func (c *Catalog) writeTombstone(ctx context.Context, head Head, version store.V
 	head.Owner, head.OwnerName = "", ""
 	head.Deleted, head.DeletedAt, head.KeepUntil = true, now(), now().Add(keep)
 	_, err := c.writeHead(ctx, &head, version)
-	if err == nil && !head.Purged { // a create that is undone was never counted
+	if err != nil {
+		return err
+	}
+	if !head.Purged { // a create that is undone was never counted
 		c.tallies.add(head.Org, -1)
 	}
-	return err
+	c.dropSandboxEntry(ctx, head)
+	return nil
 }
 
 // buryByName reads every head to find a sprite whose claim is damaged. Creates that were cut short

@@ -42,6 +42,7 @@ func (d *Dossier) Keys() (keys []string) {
 	if d.Head.HistoryKey != "" {
 		keys = append(keys, d.Head.HistoryKey)
 	}
+	keys = append(keys, d.sandboxKeys()...)
 	if keys = append(keys, d.alarmKeys()...); len(d.timetable.Schedules) > 0 {
 		keys = append(keys, timetableKey(d.Head.Org, d.Head.ID))
 	}

@@ -17,6 +17,7 @@ const (
 type Timers struct {
 	ExpiresAt              time.Time `json:"expires_at,omitzero"`
 	DeleteAfterIdleSeconds int       `json:"delete_after_idle_seconds,omitempty"`
+	PurgeAtExpiry          bool      `json:"purge_at_expiry,omitempty"` // it then does not go to the trash
 	// Expired names the timer that is deleting the sprite. It shares a record with the timers and the protection, so
 	// that of a deletion and a change to those only one can win.
 	Expired string `json:"expired,omitempty"`

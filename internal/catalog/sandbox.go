@@ -1,8 +1,11 @@
 package catalog
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
-// Sandbox is what a sprite has besides its settings if it was made through the E2B API.
+// Sandbox is what a sprite has besides its settings if it was made through the E2B API. No copy of the sprite has it.
 type Sandbox struct {
 	ID         string `json:"id"`
 	TemplateID string `json:"template_id"`
@@ -16,7 +19,53 @@ type Sandbox struct {
 
 	Metadata  map[string]string `json:"metadata,omitempty"`
 	StartedAt time.Time         `json:"started_at"`
-	EndAt     time.Time         `json:"end_at,omitzero"`
+	Lifecycle SandboxLifecycle  `json:"lifecycle"`
+
+	EndAt time.Time    `json:"end_at,omitzero"` // zero if it is paused or kept
+	Pause SandboxPause `json:"pause,omitzero"`
+	Kept  bool         `json:"kept,omitempty"` // nothing gives it a deadline any more
 
 	Network SandboxNetwork `json:"network,omitzero"`
+}
+
+// SandboxLifecycle is what becomes of a sandbox that is left alone.
+type SandboxLifecycle struct {
+	TimeoutSeconds    int  `json:"timeout_seconds"` // that it began with
+	AutoPause         bool `json:"auto_pause,omitempty"`
+	AutoPauseDiskOnly bool `json:"auto_pause_disk_only,omitempty"`
+	AutoResume        bool `json:"auto_resume,omitempty"`
+	RetentionSeconds  int  `json:"retention_seconds,omitempty"` // of being paused and unused; 0 is for ever
+}
+
+// SandboxPause is zero for a sandbox that runs.
+type SandboxPause struct {
+	At       time.Time `json:"at"`
+	DiskOnly bool      `json:"disk_only,omitempty"`
+}
+
+// IsPaused is false for the nil of a sprite that is no sandbox.
+func (b *Sandbox) IsPaused() bool { return b != nil && !b.Pause.At.IsZero() }
+
+// SandboxDue is when a sandbox that was last used then reaches its deadline, or the end of its retention. Zero is never.
+func (s Settings) SandboxDue(lastUse time.Time) time.Time {
+	switch b := s.Sandbox; {
+	case b == nil || b.Kept:
+		return time.Time{}
+	case !b.IsPaused():
+		return b.EndAt
+	case s.Protected || b.Lifecycle.RetentionSeconds == 0:
+		return time.Time{}
+	case lastUse.Before(b.Pause.At):
+		lastUse = b.Pause.At
+	}
+	return lastUse.Add(time.Duration(s.Sandbox.Lifecycle.RetentionSeconds) * time.Second)
+}
+
+// armSandbox does not rely on an alarm that is due, which may have been answered before there was a record to read.
+func (c *Catalog) armSandbox(ctx context.Context, from, to Settings) error {
+	was, due := from.SandboxDue(time.Time{}), to.SandboxDue(time.Time{})
+	if due.IsZero() || due.Equal(was) || !isSooner(due, was) && was.After(time.Now()) {
+		return nil
+	}
+	return c.SetAlarm(ctx, errandOf(SandboxAlarm, to), due)
 }

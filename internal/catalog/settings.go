@@ -99,7 +99,7 @@ func (c *Catalog) Update(ctx context.Context, org, name string, change func(*Set
 			return err
 		}
 		next.CreatedAt, next.UpdatedAt = current.CreatedAt, now()
-		if err := c.armExpiry(ctx, current, next); err != nil {
+		if err := cmp.Or(c.armExpiry(ctx, current, next), c.armSandbox(ctx, current, next)); err != nil {
 			return err
 		}
 		_, err = c.write(ctx, settingsKey(org, next.ID), next, replacing(version))

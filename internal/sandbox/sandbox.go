@@ -2,33 +2,81 @@
 package sandbox
 
 import (
-	"context"
-	"crypto/rand"
+	"cmp"
 	"errors"
-	"iter"
+	"fmt"
 	"log/slog"
-	"strings"
 	"time"
 
-	"github.com/hob/hob/internal/auth"
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/sprite"
+	"github.com/hob/hob/internal/vm"
 )
 
-// DefaultUser is the account of a sandbox whose template names none.
-const DefaultUser = "user"
+const (
+	// DefaultUser is the account of a sandbox whose template names none.
+	DefaultUser = "user"
+	// DefaultTimeout is how long a sandbox runs if nobody says.
+	DefaultTimeout = 5 * time.Minute
 
-// ErrNotRunning means that a sandbox is paused or gone.
-var ErrNotRunning = errors.New("the sandbox is not running")
+	// recordLimit is how long a request waits for the store.
+	recordLimit = 20 * time.Second
+)
 
-// Sandbox is a sprite that was made as one.
+var (
+	// ErrNotRunning means that a sandbox is paused or gone.
+	ErrNotRunning = errors.New("the sandbox is not running")
+	// ErrPaused refuses what only a running sandbox can do. It is ErrNotRunning too.
+	ErrPaused = errorf(ErrNotRunning, "the sandbox is paused; connect to it to resume it")
+)
+
+// sentence is an error of some kind, in its own words.
+type sentence struct {
+	kind error
+	text string
+}
+
+func (e *sentence) Error() string { return e.text }
+func (e *sentence) Unwrap() error { return e.kind }
+
+func errorf(kind error, format string, args ...any) error {
+	return &sentence{kind, fmt.Sprintf(format, args...)}
+}
+
+func errNoSandbox(id string) error {
+	return errorf(sprite.ErrNotFound, "sandbox %.80q was not found: it was killed, has reached its deadline, or never existed", id)
+}
+
+// Sandbox is a sprite that was made as one, at one moment.
 type Sandbox struct {
 	catalog.Sandbox
 	Settings sprite.Settings
+
+	Shape     vm.Shape
+	DiskBytes int64
+	Volumes   []sprite.Mount
+	DueAt     time.Time // its deadline, or if it is paused the end of its retention; zero is never
+}
+
+func sandboxOf(info sprite.Info) Sandbox {
+	return Sandbox{
+		Sandbox: *info.Sandbox, Settings: info.Settings, Shape: cmp.Or(info.RunningShape, info.Shape),
+		DiskBytes: info.DiskBytes, Volumes: info.Volumes, DueAt: info.SandboxDue(info.LastRunningAt),
+	}
 }
 
 // Ref names its sprite.
 func (b Sandbox) Ref() sprite.Ref { return sprite.Ref{Org: b.Settings.Org, Name: b.Settings.Name} }
+
+// IsRunning reports whether traffic would be served without a resume.
+func (b Sandbox) IsRunning() bool { return b.ID != "" && !b.IsPaused() }
+
+// ResumesByItself reports whether it is paused, and traffic would resume it.
+func (b Sandbox) ResumesByItself() bool {
+	return b.IsPaused() && b.Lifecycle.AutoResume && !b.Pause.DiskOnly
+}
 
 // Variables are what each of its commands gets, after those of the account.
 func (b Sandbox) Variables(c sprite.Computer) []string {
@@ -40,6 +88,7 @@ type Template struct {
 	ID, Alias      string
 	Image          catalog.Image
 	CPUs, MemoryMB int // 0 is the host's default
+	DiskGB         int // 0 is the image's size
 	User, Workdir  string
 	Variables      map[string]string // under those of the create
 }
@@ -52,67 +101,16 @@ type Options struct {
 }
 
 // Service is one host's access to the sandboxes. It is safe for concurrent use.
-type Service struct{ Options }
+type Service struct {
+	Options
+	seen   *lru.Cache[string, Sandbox] // by id; only what never changes is to be relied on
+	roster roster
+	desks  desks
+}
 
 // New returns a Service.
-func New(opts Options) *Service { return &Service{opts} }
-
-// Create makes a running sandbox. Its settings have any variables, network policy and Sandbox that were asked for.
-func (s *Service) Create(ctx context.Context, caller auth.Principal, from Template, settings sprite.Settings) (Sandbox, error) {
-	record := *settings.Sandbox
-	record.ID = "i" + strings.ToLower(rand.Text()[:20])
-	record.TemplateID, record.Alias, record.User, record.Workdir = from.ID, from.Alias, from.User, from.Workdir
-	record.AccessToken, record.TrafficToken, record.StartedAt = rand.Text(), rand.Text(), time.Now().UTC()
-	settings.Org, settings.Name, settings.Sandbox = caller.Org, record.ID, &record
-	settings.CPUs, settings.MemoryMB = from.CPUs, from.MemoryMB
-	info, err := s.Sprites.CreateFrom(ctx, from.Image, settings, false)
-	if err != nil {
-		return Sandbox{}, err
-	}
-	box := Sandbox{record, info.Settings}
-	return box, s.Use(ctx, box, "create", func(ctx context.Context, c sprite.Computer) error { return prepareAccount(ctx, box, c) })
-}
-
-// Find returns the sandbox with that id, whoever asks. It wakes nothing, and is quick for one that runs here.
-func (s *Service) Find(ctx context.Context, id string) (Sandbox, error) {
-	info, err := s.Sprites.Get(ctx, sprite.Ref{Org: catalog.DefaultOrg, Name: id})
-	if err != nil || info.Sandbox == nil {
-		return Sandbox{}, errors.Join(sprite.ErrNotFound, err)
-	}
-	return Sandbox{*info.Sandbox, info.Settings}, nil
-}
-
-// Get is Find, among the sandboxes that the caller may use.
-func (s *Service) Get(ctx context.Context, caller auth.Principal, id string) (Sandbox, error) {
-	box, err := s.Find(ctx, id)
-	if err == nil && (box.Settings.Org != caller.Org || !caller.Allows(box.Settings.Name)) {
-		return Sandbox{}, sprite.ErrNotFound
-	}
-	return box, err
-}
-
-// Reachable yields the sandboxes that traffic may be for: those that run, and then those that it would resume.
-func (s *Service) Reachable(ctx context.Context) iter.Seq[Sandbox] {
-	return func(yield func(Sandbox) bool) {
-		page, _ := s.Sprites.List(ctx, catalog.DefaultOrg, "", "", 100)
-		for _, info := range page.Sprites {
-			if info.Sandbox != nil && !yield(Sandbox{*info.Sandbox, info.Settings}) {
-				return
-			}
-		}
-	}
-}
-
-// IsRunning reports whether traffic would be served without a resume.
-func (b Sandbox) IsRunning() bool { return b.ID != "" }
-
-// Use is sprite.Manager.Use for traffic that has been authorised. It resumes a paused sandbox that allows this, and
-// otherwise fails with ErrNotRunning. That is also the cause with which a pause or a kill ends the context of use.
-func (s *Service) Use(ctx context.Context, box Sandbox, purpose string, use func(context.Context, sprite.Computer) error) error {
-	return s.Sprites.Use(ctx, box.Ref(), purpose, func(c sprite.Computer) error { return use(ctx, c) })
-}
-
-// Kill purges a sandbox.
-func (s *Service) Kill(ctx context.Context, box Sandbox) error {
-	return s.Sprites.Delete(ctx, box.Ref(), true)
+func New(opts Options) *Service {
+	s := &Service{Options: opts, desks: desks{open: map[sprite.Ref]*desk{}}}
+	s.seen, _ = lru.New[string, Sandbox](maxSeen) // fails only for a size below one
+	return s
 }

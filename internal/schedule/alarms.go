@@ -189,8 +189,12 @@ func (s *Scheduler) look(errand catalog.Errand) (next time.Time, wait time.Durat
 	if elsewhere, err := s.Catalog.IsElsewhere(ctx, errand.ID); err != nil || elsewhere {
 		return next, elsewhereWait, err
 	}
-	if errand.Kind == catalog.ExpiryAlarm {
+	switch errand.Kind {
+	case catalog.ExpiryAlarm:
 		next, err = s.Sprites.Expire(s.life, errand)
+		return next, 0, err
+	case catalog.SandboxAlarm:
+		next, err = s.Sandboxes(s.life, errand)
 		return next, 0, err
 	}
 	settings, err := s.Catalog.Lookup(ctx, errand.Org, errand.Name)

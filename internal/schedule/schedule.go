@@ -37,8 +37,10 @@ var namePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
 type Options struct {
 	Catalog *catalog.Catalog
 	Sprites *sprite.Manager
-	HostID  string
-	Log     *slog.Logger
+	// Sandboxes does what is due for one, and returns when to ask again. Without it, their alarms are left alone.
+	Sandboxes func(context.Context, catalog.Errand) (next time.Time, err error)
+	HostID    string
+	Log       *slog.Logger
 }
 
 // Scheduler is one host's share of the work. Any number of hosts may have one.
@@ -61,6 +63,9 @@ type Scheduler struct {
 func New(opts Options) *Scheduler {
 	s := &Scheduler{Options: opts, sooner: make(chan struct{}, 1), ringing: map[catalog.Errand]*ringing{}}
 	s.turns = map[string]chan struct{}{catalog.ExpiryAlarm: make(chan struct{}, maxAtOnce), catalog.ScheduleAlarm: make(chan struct{}, maxAtOnce)}
+	if opts.Sandboxes != nil {
+		s.turns[catalog.SandboxAlarm] = make(chan struct{}, maxAtOnce)
+	}
 	s.life, s.end = context.WithCancel(context.Background())
 	opts.Catalog.OnAlarm(func(alarm catalog.Alarm) { s.scanBy(alarm.At) })
 	s.workers.Go(s.scanWhenDue)

@@ -12,7 +12,7 @@ import (
 const tallyLimit = 2 * time.Second
 
 func (s *server) startSchedules(manager *sprite.Manager) *schedule.Scheduler {
-	schedules := schedule.New(schedule.Options{Catalog: s.catalog, Sprites: manager, HostID: s.host.ID, Log: s.log})
+	schedules := schedule.New(schedule.Options{Catalog: s.catalog, Sprites: manager, Sandboxes: s.sandboxes.Answer, HostID: s.host.ID, Log: s.log})
 	s.onClose(schedules.Close)
 	return schedules
 }

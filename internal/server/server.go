@@ -20,6 +20,7 @@ import (
 	"github.com/hob/hob/internal/images"
 	"github.com/hob/hob/internal/memory"
 	"github.com/hob/hob/internal/pool"
+	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store"
 	"github.com/hob/hob/internal/vm"
@@ -44,6 +45,8 @@ type server struct {
 	disks    *disk.Engine
 	care     care
 	outbound outbound
+
+	sandboxes *sandbox.Service
 }
 
 // Run serves until ctx ends, and then saves every sprite.
@@ -148,6 +151,7 @@ func (s *server) startSprites(ctx context.Context) error {
 	s.onClose(library.Close)
 	ready.Fill() // only now, or the manager would take its new disks for a killed server's
 
+	s.startSandboxes(manager)
 	schedules := s.startSchedules(manager)
 
 	return s.openDoors(ctx, sprites.Options{

@@ -72,6 +72,7 @@ func (w *watcher) judge(now sample, rule string, idle time.Duration) (reasons []
 		}
 	}
 	note("never_sleeps", rule == SleepNever)
+	note("sandbox_deadline", rule == sleepAtDeadline)
 	note("task", now.inside.Tasks > 0)
 	note("hook", now.inside.Hooks > 0)
 	note("detached_exec", now.inside.Detached > 0)
@@ -128,7 +129,7 @@ func (s *sprite) watchForIdle(ctx context.Context, g *pool.Guest, volume *disk.V
 			w.samples[0].inside = inside
 		}
 		w.quota = settings.CPUQuota
-		reasons, quiet := w.judge(now, settings.Sleep, idle)
+		reasons, quiet := w.judge(now, sleepRule(settings), idle)
 		s.update(func() {
 			s.reasons = reasons
 			if quiet && ctx.Err() == nil && len(s.uses) == 0 && time.Since(s.lastUse) >= idle && s.servesLocked() {
@@ -142,7 +143,7 @@ func (s *sprite) watchForIdle(ctx context.Context, g *pool.Guest, volume *disk.V
 // wakeForReply catches a reply that comes after the sprite was judged not to be waiting for one.
 func (s *sprite) wakeForReply(g *pool.Guest) {
 	s.update(func() {
-		if s.guest == g && s.goal == doze && s.drowsy && s.settings.Sleep != SleepStrict {
+		if s.guest == g && s.goal == doze && s.drowsy && sleepRule(s.settings) != SleepStrict {
 			s.wantLocked(run)
 		}
 	})
@@ -150,7 +151,7 @@ func (s *sprite) wakeForReply(g *pool.Guest) {
 
 // isWorkingLocked reports whether the sprite has work of its own, which a restart of the server should not strand.
 func (s *sprite) isWorkingLocked() bool {
-	return s.goal == run && (s.settings.Sleep == SleepNever || slices.ContainsFunc(s.reasons, func(reason string) bool {
+	return s.goal == run && (staysAwake(s.settings) || slices.ContainsFunc(s.reasons, func(reason string) bool {
 		// What a request has just caused does not count.
 		return reason == "task" || reason == "hook" || reason == "detached_exec" || reason == "awaiting_reply" || time.Since(s.lastUse) > workWindow
 	}))

@@ -136,7 +136,7 @@ func (s *sprite) giveWay(g *pool.Guest, was capacity.Phase, urgent bool) {
 	default:
 		if s.goal == run {
 			s.displaced = true
-			s.wasAtWork = len(s.uses)+len(s.reasons) > 0 || s.settings.Sleep == SleepNever || time.Since(s.lastUse) < workWindow
+			s.wasAtWork = len(s.uses)+len(s.reasons) > 0 || staysAwake(s.settings) || time.Since(s.lastUse) < workWindow
 		}
 		s.log.Info("giving up memory", "urgent", urgent)
 		s.evicting = urgent

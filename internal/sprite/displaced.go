@@ -125,7 +125,7 @@ func (m *Manager) resume(ctx context.Context, settings Settings, bytes int64, r 
 	}
 	var adopted bool
 	adopt := func(s *sprite) {
-		if adopted = s.settings.ID == settings.ID && ctx.Err() == nil; adopted {
+		if adopted = s.settings.ID == settings.ID && !s.settings.Sandbox.IsPaused() && ctx.Err() == nil; adopted {
 			s.ticket, s.owed, s.goal = ticket, true, run
 		}
 	}

@@ -28,8 +28,18 @@ func (i Info) Deadline() time.Time {
 func checkUnexpired(s Settings) error {
 	if s.Expired == "" {
 		return nil
+	} else if s.PurgeAtExpiry {
+		return errorf(ErrConflict, "sprite %s has expired, and is being destroyed", s.Name)
 	}
 	return errorf(ErrConflict, "sprite %s has expired, and is being destroyed; `hob undelete %[1]s` then brings it back", s.Name)
+}
+
+// keepOf is how long a sprite that has expired stays in the trash.
+func (m *Manager) keepOf(s Settings) time.Duration {
+	if s.PurgeAtExpiry {
+		return 0
+	}
+	return m.opts.KeepDeleted
 }
 
 // verdict names the timer that has run out, if any. That of a time to live is final, whatever another clock says.
@@ -81,7 +91,7 @@ func (m *Manager) Expire(ctx context.Context, errand catalog.Errand) (next time.
 	case settings.Expired == "":
 		return catalog.Earliest(settings.ExpiresAt, settings.IdleDeadline(lastUse)), nil
 	}
-	if m.opts.KeepDeleted > 0 && m.mayHaveWrites(ref, settings.ID) {
+	if m.keepOf(settings) > 0 && m.mayHaveWrites(ref, settings.ID) {
 		if err := m.saveLastWrites(ctx, ref); err != nil {
 			return next, err
 		}
@@ -124,7 +134,7 @@ func (m *Manager) deleteExpired(ctx context.Context, settings Settings) (deleted
 	}
 	ctx, cancel := m.whileStoreAnswers(context.WithoutCancel(ctx), recordLimit)
 	defer cancel()
-	deleted, err = m.opts.Catalog.DeleteIf(ctx, settings, m.opts.KeepDeleted, func(head catalog.Head) bool {
+	deleted, err = m.opts.Catalog.DeleteIf(ctx, settings, m.keepOf(settings), func(head catalog.Head) bool {
 		return stopped && head.Owner == m.opts.HostID || verdict(settings, m.lastUse(ref, head)) != ""
 	})
 	if !deleted {
@@ -134,5 +144,5 @@ func (m *Manager) deleteExpired(ctx context.Context, settings Settings) (deleted
 		return false, fromCatalog(ref.Name, err)
 	}
 	m.opts.Log.Info("expired", "sprite", ref.Name, "timer", settings.Expired)
-	return true, m.afterDelete(ctx, settings, m.opts.KeepDeleted)
+	return true, m.afterDelete(ctx, settings, m.keepOf(settings))
 }

@@ -87,6 +87,7 @@ func (m *Manager) manifestOf(ctx context.Context, settings Settings, seed catalo
 			}
 		}
 	}
+	settings.Sandbox = nil // it has tokens, and an import is no sandbox
 	manifest = archive.Manifest{Settings: settings, History: seed.History}
 	for i, c := range manifest.History.Checkpoints {
 		state := states[disk.Root(c.Root)]

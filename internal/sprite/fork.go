@@ -28,6 +28,11 @@ type ForkOptions struct {
 // Fork makes sprites that have the parent's settings but for its protection, and outlive it. Those that take on the
 // processes of an awake parent are woken, and the rest are cold. With an error, it returns those that it made all the same.
 func (m *Manager) Fork(ctx context.Context, ref Ref, names []string, opts ForkOptions) ([]Info, error) {
+	return m.ForkAs(ctx, ref, names, opts, func(string, Settings) *catalog.Sandbox { return nil })
+}
+
+// ForkAs is Fork, where as says what sandbox each fork is to be, if any.
+func (m *Manager) ForkAs(ctx context.Context, ref Ref, names []string, opts ForkOptions, as func(name string, parent Settings) *catalog.Sandbox) ([]Info, error) {
 	if len(names) < 1 || len(names) > MaxForks {
 		return nil, errorf(ErrInvalid, "give 1 to %d names for the forks, not %d", MaxForks, len(names))
 	}
@@ -72,7 +77,7 @@ func (m *Manager) Fork(ctx context.Context, ref Ref, names []string, opts ForkOp
 	group.SetLimit(16)
 	for i, name := range names {
 		group.Go(func() (err error) {
-			if made[i], err = m.derive(ctx, parent, ids[i], name, seed); err != nil || !live {
+			if made[i], err = m.derive(ctx, parent, ids[i], name, as(name, parent), seed); err != nil || !live {
 				return err
 			}
 			if s, _, err := m.load(ctx, refOf(made[i].Settings), run, nil); err == nil { // otherwise its first request wakes it
@@ -146,13 +151,13 @@ func (m *Manager) borrow(ctx context.Context, ref Ref, opts ForkOptions, ids []s
 	return parent, seed, fromCatalog(ref.Name, err)
 }
 
-// derive makes a cold sprite that is like another, but for its timers.
-func (m *Manager) derive(ctx context.Context, settings Settings, id, name string, seed catalog.Seed) (Info, error) {
+// derive makes a cold sprite that is like another, but for its timers and for being a sandbox.
+func (m *Manager) derive(ctx context.Context, settings Settings, id, name string, sandbox *catalog.Sandbox, seed catalog.Seed) (Info, error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordLimit)
 	defer cancel()
 	noteMaker(ctx, &settings, name)
 	settings.ID, settings.Name, settings.CreatedAt = id, name, time.Now().UTC().Truncate(time.Millisecond)
-	settings.UpdatedAt, settings.Timers = settings.CreatedAt, catalog.Timers{}
+	settings.UpdatedAt, settings.Timers, settings.Sandbox = settings.CreatedAt, catalog.Timers{}, sandbox
 	if err := m.opts.Catalog.Derive(ctx, settings, seed); err != nil {
 		return Info{}, fromCatalog(name, err)
 	}

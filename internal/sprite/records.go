@@ -62,6 +62,8 @@ func (m *Manager) CreateFrom(ctx context.Context, image catalog.Image, settings 
 	if s == nil {
 		if ticket.Move(capacity.Absent); errors.Is(err, pool.ErrNoneWaiting) {
 			return m.createAwake(ctx, image, settings, wait)
+		} else if errors.Is(err, catalog.ErrImageGone) {
+			m.opts.Pool.Drop(image)
 		}
 		return m.baseInfo(settings), err
 	}
@@ -146,6 +148,14 @@ func (m *Manager) bear(ctx context.Context, image catalog.Image, settings *Setti
 
 // Update changes a sprite's settings. A new shape takes effect at its next boot.
 func (m *Manager) Update(ctx context.Context, ref Ref, change func(*Settings)) (Info, error) {
+	return m.UpdateIf(ctx, ref, func(s *Settings) error {
+		change(s)
+		return nil
+	})
+}
+
+// UpdateIf is Update for a change that can refuse. Nothing is then written, and the error wraps the refusal.
+func (m *Manager) UpdateIf(ctx context.Context, ref Ref, change func(*Settings) error) (Info, error) {
 	unlock, err := m.names.lock(ctx, ref)
 	if err != nil {
 		return Info{}, err
@@ -160,7 +170,9 @@ func (m *Manager) Update(ctx context.Context, ref Ref, change func(*Settings)) (
 		limit := max(m.opts.MaxMemoryMB, s.MemoryMB, s.MemoryPolicy.LimitMB) // a larger host may have set it
 		diskGB := max(s.DiskGB, int(m.imageBytes(*s)>>30))
 		before := *s
-		if change(s); s.DiskGB != before.DiskGB && s.DiskGB < diskGB {
+		if err := change(s); err != nil {
+			return errorf(err, "%v", err)
+		} else if s.DiskGB != before.DiskGB && s.DiskGB < diskGB {
 			return errorf(ErrInvalid, "the disk has %d GiB, and cannot shrink; it takes space only for what it holds", diskGB)
 		}
 		s.HadEnvironment = len(s.Environment) == 0 && (before.HadEnvironment || len(before.Environment) > 0)
@@ -182,7 +194,7 @@ func (m *Manager) Update(ctx context.Context, ref Ref, change func(*Settings)) (
 				s.wantLocked(s.goal)
 			}
 			s.announceLocked()
-			if settings.Sleep == SleepNever && s.goal == doze && s.drowsy {
+			if staysAwake(settings) && s.goal == doze && s.drowsy {
 				s.wantLocked(run)
 			}
 		})

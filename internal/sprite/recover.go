@@ -81,7 +81,7 @@ func (m *Manager) recoverAll(ctx context.Context) error {
 				settings = Settings{ID: id, Org: head.Org, Name: standInName(id)}
 			}
 			want := rest
-			if settings.Name == head.Name && (resume || settings.Sleep == SleepNever && head.Owner == m.opts.HostID) {
+			if settings.Name == head.Name && (resume || staysAwake(settings) && head.Owner == m.opts.HostID) {
 				want = run
 			}
 			_, _ = m.activate(settings, want, func(s *sprite) { s.changed, s.owed = head.Owner == m.opts.HostID, want == run })

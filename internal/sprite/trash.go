@@ -189,7 +189,7 @@ func (m *Manager) succeed(ctx context.Context, from string, settings Settings, n
 	if err := m.opts.Catalog.InheritTimetable(ctx, from, Settings{ID: id, Org: settings.Org, Name: name}); err != nil {
 		return Info{}, fromCatalog(name, err)
 	}
-	return m.derive(ctx, settings, id, name, seed)
+	return m.derive(ctx, settings, id, name, nil, seed)
 }
 
 func wholeSprite(head catalog.Head, history History) (catalog.Seed, error) {
