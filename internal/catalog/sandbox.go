@@ -25,6 +25,7 @@ type Sandbox struct {
 	Pause SandboxPause `json:"pause,omitzero"`
 	Kept  bool         `json:"kept,omitempty"` // nothing gives it a deadline any more
 
+	Request SandboxRequest `json:"request,omitzero"`
 	Network SandboxNetwork `json:"network,omitzero"`
 }
 
@@ -35,6 +36,12 @@ type SandboxLifecycle struct {
 	AutoPauseDiskOnly bool `json:"auto_pause_disk_only,omitempty"`
 	AutoResume        bool `json:"auto_resume,omitempty"`
 	RetentionSeconds  int  `json:"retention_seconds,omitempty"` // of being paused and unused; 0 is for ever
+}
+
+// SandboxRequest is a create that may be sent again.
+type SandboxRequest struct {
+	Key    string `json:"key"`
+	Digest string `json:"digest"` // of what it asked for
 }
 
 // SandboxPause is zero for a sandbox that runs.
@@ -55,8 +62,8 @@ func (s Settings) SandboxDue(lastUse time.Time) time.Time {
 		return b.EndAt
 	case s.Protected || b.Lifecycle.RetentionSeconds == 0:
 		return time.Time{}
-	case lastUse.Before(b.Pause.At):
-		lastUse = b.Pause.At
+	case lastUse.Before(s.UpdatedAt): // which a pause is, and so is a new retention
+		lastUse = s.UpdatedAt
 	}
 	return lastUse.Add(time.Duration(s.Sandbox.Lifecycle.RetentionSeconds) * time.Second)
 }

@@ -47,7 +47,33 @@ func (s *Service) Create(ctx context.Context, caller auth.Principal, from Templa
 		return Sandbox{}, err
 	}
 	box := s.remember(info)
-	return s.start(ctx, box, func(c sprite.Computer) error { return prepareAccount(ctx, box, c) })
+	return s.start(ctx, box, func(c sprite.Computer) error { return PrepareAccount(ctx, c.Agent) })
+}
+
+// Once calls create, which must put the request in its record, unless a sandbox that the same request made still exists.
+// A request with no key is never the same.
+func (s *Service) Once(ctx context.Context, caller auth.Principal, request catalog.SandboxRequest, create func() (Sandbox, error)) (Sandbox, error) {
+	if request.Key == "" {
+		return create()
+	}
+	done, err := s.desks.takeTurn(ctx, sprite.Ref{Org: caller.Org, Name: caller.Prefix + "/" + request.Key}) // which is no sprite's name
+	if err != nil {
+		return Sandbox{}, err
+	}
+	defer done()
+	earlier, _, err := s.List(ctx, caller, Query{RequestKey: request.Key})
+	if err != nil {
+		return Sandbox{}, err
+	}
+	for _, box := range earlier {
+		if box.Settings.Name != caller.Prefix+box.ID {
+			continue // a token with another prefix chose that key
+		} else if box.Request != request {
+			return Sandbox{}, errorf(sprite.ErrConflict, "this idempotency key was used for another request, which made sandbox %s; choose a new one", box.ID)
+		}
+		return box, nil
+	}
+	return create()
 }
 
 // newName keeps a sandbox among the sprites that its maker may use.

@@ -48,7 +48,7 @@ func (s *Service) Fork(ctx context.Context, caller auth.Principal, box Sandbox, 
 				parent = box.Settings
 			}
 			record := *parent.Sandbox
-			record.Lifecycle.TimeoutSeconds = int(timeout.Seconds())
+			record.Request, record.Lifecycle.TimeoutSeconds = catalog.SandboxRequest{}, int(timeout.Seconds())
 			return begin(record, strings.TrimPrefix(name, caller.Prefix))
 		})
 		return err

@@ -37,6 +37,7 @@ func (b Sandbox) Position() Position { return Position{b.StartedAt, b.ID} }
 type Query struct {
 	Metadata    map[string]string
 	Template    string // its id or its alias
+	RequestKey  string
 	StartedFrom time.Time
 	SkipRunning bool
 	SkipPaused  bool
@@ -59,7 +60,7 @@ func (q Query) admits(box Sandbox) bool {
 			return false
 		}
 	}
-	return (q.Template == "" || q.Template == box.TemplateID || q.Template == box.Alias) &&
+	return (q.Template == "" || q.Template == box.TemplateID || q.Template == box.Alias) && (q.RequestKey == "" || q.RequestKey == box.Request.Key) &&
 		!box.StartedAt.Before(q.StartedFrom) && (q.After.ID == "" || q.compare(q.After, box.Position()) < 0)
 }
 

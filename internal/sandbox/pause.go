@@ -37,7 +37,7 @@ func (s *Service) Pause(ctx context.Context, box Sandbox, diskOnly bool) error {
 		}
 		if err = s.putToRest(ctx, paused); err == nil {
 			return nil
-		} else if _, awake := s.Sprites.Peek(box.Ref()); awake {
+		} else if _, awake := s.Sprites.IfAwake(box.Ref()); awake {
 			_, _ = s.markRunning(ctx, box, Resumption{Timeout: max(time.Until(box.EndAt), DefaultTimeout)}) // or else it sleeps when it can
 		}
 		return errorf(sprite.ErrUnavailable, "sandbox %s did not pause: %v", box.ID, err)

@@ -44,8 +44,8 @@ func (m *Manager) Active() (all []Settings) {
 	return all
 }
 
-// Peek returns a sprite that runs. That neither wakes it nor keeps it awake, so a call on it needs a time limit.
-func (m *Manager) Peek(ref Ref) (c Computer, running bool) {
+// IfAwake returns a sprite that runs. That neither wakes it nor keeps it awake, so a call on it needs a time limit.
+func (m *Manager) IfAwake(ref Ref) (c Computer, running bool) {
 	var g *pool.Guest
 	s := m.find(ref)
 	if s != nil {

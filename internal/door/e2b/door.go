@@ -4,6 +4,9 @@ package e2b
 import (
 	"log/slog"
 	"net/http"
+	"path"
+	"slices"
+	"strings"
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/e2b/envd"
@@ -50,11 +53,38 @@ func (d *Door) route(pattern string, handle func(*request) error) {
 	d.mux.Handle(pattern, d.withKey(handle))
 }
 
+// controlRoots are the paths under which every answer is in E2B's form, even that there is no such route.
+var controlRoots = []string{
+	"/sandboxes", "/v2/sandboxes", "/unstable/sandboxes", "/snapshots", "/templates", "/v2/templates", "/v3/templates",
+	"/volumes", "/volumecontent", "/secrets",
+}
+
 // serveControl answers a request of the control plane, if it is one.
 func (d *Door) serveControl(w http.ResponseWriter, r *http.Request) (served bool) {
-	if _, pattern := d.mux.Handler(r); pattern == "" {
-		return false
+	given := r.URL.EscapedPath()
+	// The mux would redirect to the cleaned path, where an empty id or a ".." makes it a request for something else.
+	if _, pattern := d.mux.Handler(r); pattern != "" && path.Clean(given) == given {
+		d.mux.ServeHTTP(w, r)
+		return true
 	}
-	d.mux.ServeHTTP(w, r)
-	return true
+	if served = slices.ContainsFunc(controlRoots, func(root string) bool { return strings.HasPrefix(given+"/", root+"/") }); served {
+		d.withKey(d.noRoute)(w, r)
+	}
+	return served
+}
+
+func (d *Door) noRoute(r *request) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		other := *r.Request
+		other.Method = method
+		if _, pattern := d.mux.Handler(&other); pattern != "" {
+			allowed = append(allowed, method)
+		}
+	}
+	if given := r.URL.EscapedPath(); len(allowed) == 0 || path.Clean(given) != given {
+		return refuse(http.StatusNotFound, "hob has no route %.20s %.200q", r.Method, r.URL.Path)
+	}
+	r.w.Header().Set("Allow", strings.Join(allowed, ", "))
+	return refuse(http.StatusMethodNotAllowed, "this route takes %s, not %.20q", strings.Join(allowed, ", "), r.Method)
 }

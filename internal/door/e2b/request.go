@@ -1,18 +1,25 @@
 package e2b
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
+	"strings"
+	"time"
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
 
-const maxBody = 1 << 20
+const (
+	maxBody = 1 << 20
+	// bodyLimit is how long a JSON body may take to arrive.
+	bodyLimit = time.Minute
+)
 
 // request is one that came with a working API key. Its context is LimitedTo the caller's prefix.
 type request struct {
@@ -21,42 +28,17 @@ type request struct {
 	caller auth.Principal
 }
 
-type refusal struct {
-	Code    int    `json:"code"`
-	Message string `json:"message"`
-}
-
-func (r *refusal) Error() string { return r.Message }
-
-func refuse(status int, format string, args ...any) error {
-	return &refusal{status, fmt.Sprintf(format, args...)}
-}
-
-// refusalOf gives each kind of error that sprite, images and auth have its status.
-func refusalOf(err error) (answer *refusal) {
-	switch {
-	case errors.As(err, &answer):
-		return answer
-	case errors.Is(err, auth.ErrUnauthenticated):
-		return &refusal{http.StatusUnauthorized, err.Error()}
-	case errors.Is(err, sprite.ErrNotFound):
-		return &refusal{http.StatusNotFound, err.Error()}
-	case errors.Is(err, sprite.ErrInvalid):
-		return &refusal{http.StatusBadRequest, err.Error()}
-	}
-	return &refusal{http.StatusInternalServerError, err.Error()}
-}
-
-func (d *Door) fail(w http.ResponseWriter, err error) {
-	answer := refusalOf(err)
-	_ = writeJSON(w, answer.Code, answer)
-}
-
 func (d *Door) withKey(handle func(*request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		caller, err := d.Tokens.Authenticate(r.Context(), auth.FromE2BKey(r.Header.Get("X-API-Key")))
-		if err == nil {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		caller, err := d.authenticate(r)
+		if err != nil {
+			defer d.Refusing(w, r)()
+		} else {
 			err = handle(&request{r.WithContext(sprite.LimitedTo(r.Context(), caller.Prefix)), w, caller})
+		}
+		if errors.Is(err, sprite.ErrUnavailable) && r.Method == http.MethodGet {
+			err = refuse(http.StatusServiceUnavailable, "%v", err)
 		}
 		if err != nil {
 			d.fail(w, err)
@@ -64,10 +46,36 @@ func (d *Door) withKey(handle func(*request) error) http.HandlerFunc {
 	}
 }
 
-// decode takes an empty body for an empty object.
+// authenticate takes a token as the key, in either spelling. E2B's CLI sends its own as a bearer.
+func (d *Door) authenticate(r *http.Request) (auth.Principal, error) {
+	key := cmp.Or(r.Header.Get("X-API-Key"), auth.Bearer(r.Header.Get("Authorization")))
+	if key == "" {
+		return auth.Principal{}, refuse(http.StatusUnauthorized, "the request has no key; send the header X-API-Key, whose value `hob env e2b` prints")
+	}
+	return d.Tokens.Authenticate(r.Context(), auth.FromE2BKey(key))
+}
+
+// decode takes an empty body for an empty object. It ignores unknown fields, because newer SDKs send them.
 func (r *request) decode(into any) error {
-	if err := json.NewDecoder(http.MaxBytesReader(r.w, r.Body, maxBody)).Decode(into); err != nil && !errors.Is(err, io.EOF) {
-		return refuse(http.StatusBadRequest, "the body is not valid: %v", err)
+	control := http.NewResponseController(r.w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyLimit))
+	body, err := io.ReadAll(http.MaxBytesReader(r.w, r.Body, maxBody))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refuse(http.StatusRequestEntityTooLarge, "the body is larger than the limit of %d KiB", maxBody>>10)
+	} else if err != nil {
+		return refuse(http.StatusBadRequest, "the body was cut off, or did not arrive within %v: %v", bodyLimit, err)
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	if len(bytes.TrimSpace(body)) == 0 {
+		return nil
+	}
+	err = json.Unmarshal(body, into)
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field == "" {
+		return refuse(http.StatusBadRequest, "the body must be a JSON object, not a JSON %.80s", wrong.Value)
+	} else if ok {
+		return refuse(http.StatusBadRequest, "the field %.80q cannot be a JSON %.80s", wrong.Field[strings.LastIndex(wrong.Field, ".")+1:], wrong.Value)
+	} else if err != nil {
+		return refuse(http.StatusBadRequest, "the body is not valid JSON: %.200s", err)
 	}
 	return nil
 }

@@ -1,57 +1,158 @@
 package e2b
 
 import (
+	"cmp"
+	"errors"
 	"net/http"
 
-	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
+
+// leastRefresh is what a refresh gives, in seconds, if it asks for less.
+const leastRefresh = 15
 
 func (d *Door) sandboxRoutes() {
 	d.route("POST /sandboxes", d.create)
 	d.route("POST /v2/sandboxes", d.create)
-	d.route("DELETE /sandboxes/{id}", d.kill)
+	d.route("GET /sandboxes", d.listRunning)
+	d.route("GET /v2/sandboxes", d.list)
+	for pattern, handle := range map[string]func(*request, sandbox.Sandbox) error{
+		"GET /sandboxes/{id}":                  d.describe,
+		"DELETE /sandboxes/{id}":               d.kill,
+		"POST /sandboxes/{id}/connect":         d.connect,
+		"POST /v2/sandboxes/{id}/connect":      d.connect,
+		"POST /sandboxes/{id}/resume":          d.resume,
+		"POST /sandboxes/{id}/pause":           d.pause,
+		"POST /sandboxes/{id}/timeout":         d.setTimeout,
+		"POST /sandboxes/{id}/refreshes":       d.refresh,
+		"PUT /sandboxes/{id}/paused-retention": d.setRetention,
+		"POST /sandboxes/{id}/fork":            d.fork,
+		"GET /sandboxes/{id}/logs":             refuseLogs,
+		"GET /v2/sandboxes/{id}/logs":          refuseLogs,
+		"GET /unstable/sandboxes/{id}/record":  refuseLogs,
+	} {
+		d.route(pattern, func(r *request) error {
+			box, err := d.sandboxOf(r)
+			if err != nil {
+				return err
+			}
+			return handle(r, box)
+		})
+	}
 }
 
-func (d *Door) create(r *request) error {
-	var body struct {
-		TemplateID   string            `json:"templateID"`
-		Metadata     map[string]string `json:"metadata"`
-		EnvVars      map[string]string `json:"envVars"`
-		VolumeMounts []volumeMount     `json:"volumeMounts"`
-		networkFields
-	}
-	if err := r.decode(&body); err != nil {
-		return err
-	}
-	from, err := d.findTemplate(r, body.TemplateID)
-	if err != nil {
-		return err
-	}
-	settings := sprite.Settings{Environment: body.EnvVars, Sandbox: &catalog.Sandbox{Metadata: body.Metadata}}
-	if err := d.applyNetwork(r, body.networkFields, &settings); err != nil {
-		return err
-	}
-	box, err := d.Sandboxes.Create(r.Context(), r.caller, from, settings)
-	if err != nil {
-		return err
-	}
-	if err := d.mountVolumes(r, box, body.VolumeMounts); err != nil {
-		return err
-	}
-	return r.reply(http.StatusCreated, map[string]string{
-		"sandboxID": box.ID, "templateID": box.TemplateID, "clientID": "hob", "envdVersion": "0.6.13",
-		"envdAccessToken": box.AccessToken, "trafficAccessToken": box.TrafficToken, "domain": d.domain(),
-	})
+func refuseLogs(_ *request, box sandbox.Sandbox) error {
+	return refuse(http.StatusNotImplemented, "a sandbox's logs and record are not supported; see `hob info %s`", box.Settings.Name)
 }
 
-func (d *Door) kill(r *request) error {
-	box, err := d.sandboxOf(r)
-	if err == nil {
-		err = d.Sandboxes.Kill(r.Context(), box)
-	}
+func (r *request) replyDone(err error) error {
 	if err != nil {
 		return err
 	}
 	return r.noContent()
+}
+
+func (d *Door) describe(r *request, box sandbox.Sandbox) error {
+	return r.reply(http.StatusOK, d.detailOf(box))
+}
+
+func (d *Door) kill(r *request, box sandbox.Sandbox) error {
+	return r.replyDone(d.Sandboxes.Kill(r.Context(), box))
+}
+
+func (d *Door) connect(r *request, box sandbox.Sandbox) error { return d.goOn(r, box, false) }
+
+func (d *Door) resume(r *request, box sandbox.Sandbox) error { return d.goOn(r, box, true) }
+
+func (d *Door) goOn(r *request, box sandbox.Sandbox, onlyPaused bool) error {
+	var body struct {
+		Memory    *bool `json:"memory"`
+		AutoPause *bool `json:"autoPause"`
+		timeoutField
+		shapeFields
+	}
+	bodyErr := r.decode(&body)
+	timeout, timeoutErr := body.timeout()
+	shape, shapeErr := body.shape()
+	if err := cmp.Or(bodyErr, timeoutErr, shapeErr); err != nil {
+		return err
+	}
+	box, resumed, err := d.Sandboxes.Connect(r.Context(), box, sandbox.Resumption{
+		Timeout: timeout, Reboot: isFalse(body.Memory), Shape: shape, AutoPause: body.AutoPause, OnlyPaused: onlyPaused,
+	})
+	if err != nil {
+		return err
+	} else if resumed {
+		return r.reply(http.StatusCreated, d.connectionTo(box))
+	}
+	return r.reply(http.StatusOK, d.connectionTo(box))
+}
+
+func (d *Door) pause(r *request, box sandbox.Sandbox) error {
+	var body struct {
+		Memory              *bool `json:"memory"`
+		RequireHealthyGuest bool  `json:"requireHealthyGuest"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	if body.RequireHealthyGuest {
+		if err := d.Sandboxes.CheckHealth(r.Context(), box); err != nil {
+			return refuse(http.StatusServiceUnavailable, "%v", err) // nothing has been done
+		}
+	}
+	err := d.Sandboxes.Pause(r.Context(), box, isFalse(body.Memory))
+	if errors.Is(err, sprite.ErrConflict) { // a 409 would tell a client that it is paused already
+		return refuse(http.StatusInternalServerError, "%v", err)
+	}
+	return r.replyDone(err)
+}
+
+func (d *Door) setTimeout(r *request, box sandbox.Sandbox) error {
+	var body timeoutField
+	if err := r.decode(&body); err != nil {
+		return err
+	} else if body.Timeout == nil {
+		return refuse(http.StatusBadRequest, "timeout is missing; give it in seconds")
+	}
+	timeout, err := body.timeout()
+	if err != nil {
+		return err
+	}
+	return r.replyDone(pausedAsMissing(d.Sandboxes.SetTimeout(r.Context(), box, timeout)))
+}
+
+func (d *Door) refresh(r *request, box sandbox.Sandbox) error {
+	var body struct {
+		Duration int `json:"duration"`
+	}
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	timeout, err := lifetime("duration", max(body.Duration, leastRefresh))
+	if err != nil {
+		return err
+	}
+	return r.replyDone(pausedAsMissing(d.Sandboxes.Extend(r.Context(), box, timeout)))
+}
+
+// pausedAsMissing is for the routes that have no 409.
+func pausedAsMissing(err error) error {
+	if errors.Is(err, sandbox.ErrPaused) {
+		return refuse(http.StatusNotFound, "%v", err)
+	}
+	return err
+}
+
+func (d *Door) setRetention(r *request, box sandbox.Sandbox) error {
+	var body retentionField
+	if err := r.decode(&body); err != nil {
+		return err
+	}
+	seconds, err := body.retention()
+	if err != nil {
+		return err
+	}
+	return r.replyDone(d.Sandboxes.SetRetention(r.Context(), box, seconds))
 }
