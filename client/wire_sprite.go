@@ -48,8 +48,11 @@ type Sprite struct {
 
 	ExpiresAt              time.Time `json:"expires_at,omitzero"`
 	DeleteAfterIdleSeconds int       `json:"delete_after_idle_seconds,omitempty"`
-	// DeletesAt is when one of those timers will destroy the sprite, if nothing changes.
+	// DeletesAt is when one of those timers, or a sandbox's own, will destroy the sprite, if nothing changes.
 	DeletesAt time.Time `json:"deletes_at,omitzero"`
+
+	// Sandbox is nil unless the sprite was made through the E2B API.
+	Sandbox *Sandbox `json:"sandbox,omitempty"`
 
 	// Stale means that the store is away, and this is what the server remembers.
 	Stale bool `json:"stale,omitempty"`
@@ -178,4 +181,6 @@ type ServerInfo struct {
 	Host         string `json:"host"`
 	VMM          string `json:"vmm"`
 	Accelerator  string `json:"accelerator"`
+	// SandboxDomain is what follows PORT-ID in the hosts of E2B sandboxes, with the server's port if that is needed.
+	SandboxDomain string `json:"sandbox_domain,omitempty"`
 }

@@ -108,6 +108,7 @@ var apiRoutes = []apiRequest{
 	{route: "DELETE /v1/tokens/0123456789abcdef"},
 	{route: "POST /v1/sprites", body: `{"name":"never-made"}`},
 	{route: "GET /v1/sprites"},
+	{route: "POST S/keep"},
 	{route: "GET S"},
 	{route: "PUT S", body: `{"labels":["a"]}`},
 	{route: "DELETE S"},

@@ -131,6 +131,8 @@ func (a *agent) handle(ctx context.Context, r *guest.Request, s *guest.Stream) e
 		return a.sessions.kill(r.Kill, s)
 	case r.Logs != nil:
 		return a.sessions.logs(ctx, r.Logs, s)
+	case r.Usage != nil:
+		return reply(usage(), nil)
 	case r.Tasks != nil:
 		return reply(a.tasks.call(r.Tasks))
 	case r.Hooks != nil:

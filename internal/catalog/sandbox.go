@@ -53,6 +53,9 @@ type SandboxPause struct {
 // IsPaused is false for the nil of a sprite that is no sandbox.
 func (b *Sandbox) IsPaused() bool { return b != nil && !b.Pause.At.IsZero() }
 
+// PausesAtDeadline reports whether a sandbox outlives its deadline.
+func (s Settings) PausesAtDeadline() bool { return s.Sandbox.Lifecycle.AutoPause || s.Protected }
+
 // SandboxDue is when a sandbox that was last used then reaches its deadline, or the end of its retention. Zero is never.
 func (s Settings) SandboxDue(lastUse time.Time) time.Time {
 	switch b := s.Sandbox; {

@@ -121,7 +121,7 @@ With neither, on Linux, it starts a server on this machine when one is needed.`,
 
 	addGroup(root, "Sprites:", a.createCommand(), a.listCommand(), a.useCommand(), a.infoCommand(),
 		parent("config", "Change a sprite's settings", a.configUpdateCommand()), parent("policy", "Limit what a sprite can do", a.privilegesCommand(), a.resourcesPolicyCommand()),
-		a.sleepCommand(), a.restartCommand(), a.upgradeCommand(), a.destroyCommand(), a.undeleteCommand())
+		a.sleepCommand(), a.keepCommand(), a.restartCommand(), a.upgradeCommand(), a.destroyCommand(), a.undeleteCommand())
 	addGroup(root, "Inside a sprite:", a.execCommand(), a.consoleCommand(), a.sessionsCommand(), a.attachCommand(), a.logsCommand(), a.serviceCommand(), a.scheduleCommand(),
 		parent("file", "Copy files to and from a sprite", a.pushCommand(), a.pullCommand()), a.proxyCommand(), a.hookCommand())
 	addGroup(root, "On the web:", a.urlCommand(), a.domainCommand())
@@ -130,7 +130,7 @@ With neither, on Linux, it starts a server on this machine when one is needed.`,
 	addGroup(root, "Checkpoints and copies:", append(a.browseCommands(), a.checkpointCommand(), a.restoreCommand(), a.forkCommand(),
 		a.exportCommand(), a.importCommand())...)
 	addGroup(root, "Images and shared data:", slices.Concat([]*cobra.Command{a.imageCommand()}, a.volumeCommands(), a.bucketCommands())...)
-	addGroup(root, "For other tools:", slices.Concat(a.sshCommands(), a.mcpCommands())...)
+	addGroup(root, "For other tools:", append(slices.Concat(a.sshCommands(), a.mcpCommands()), a.envCommand())...)
 	addGroup(root, "Servers:", append(slices.Concat(a.hostCommands(), a.careCommands()), a.loginCommand(), a.logoutCommand(), a.tokenCommand(), a.apiCommand(),
 		a.doctorCommand(), a.versionCommand())...)
 	root.InitDefaultCompletionCmd()

@@ -51,6 +51,9 @@ func describeStatus(s client.Sprite) string {
 }
 
 func describeSleep(s client.Sprite) string {
+	if s.Sandbox != nil && !s.Sandbox.EndAt.IsZero() && s.Sleep == client.SleepAuto {
+		return "not before its deadline"
+	}
 	after := "after " + time.Duration(s.IdleSeconds*float64(time.Second)).String()
 	return map[string]string{
 		client.SleepAuto: after + " without requests or work", client.SleepStrict: after + " without requests", client.SleepNever: "never",

@@ -58,7 +58,7 @@ func (a *app) listSprites(ctx context.Context, c *client.Client, opts client.Lis
 		if err != nil {
 			return err
 		}
-		status := s.Status
+		status := s.Status + sandboxMark(s.Sandbox)
 		if s.Problem != "" {
 			status += " (problem)"
 		}
@@ -177,6 +177,7 @@ func describe(s client.Sprite) [][]string {
 	return slices.DeleteFunc([][]string{
 		{"Name:", s.Name},
 		{"Status:", describeStatus(s)},
+		{"Sandbox:", describeSandbox(s.Sandbox)},
 		{"Problem:", s.Problem},
 		{"Awake because:", strings.Join(s.AwakeBecause, ", ")},
 		{"Sleeps:", describeSleep(s)},

@@ -59,6 +59,9 @@ func describeTimers(s client.Sprite) string {
 		}
 		parts = append(parts, text)
 	}
+	if s.Sandbox != nil && len(parts) == 0 && !s.DeletesAt.IsZero() {
+		return "at " + localTime(s.DeletesAt) + ", with no undelete; `hob keep` prevents that"
+	}
 	text := strings.Join(parts, ", or ")
 	if text != "" && s.Protected {
 		text += ", but not while it is protected"

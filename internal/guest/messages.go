@@ -20,6 +20,7 @@ type Request struct {
 	Sync     *Empty    `cbor:",omitempty"`
 	Trim     *Empty    `cbor:",omitempty"`
 	Activity *Empty    `cbor:",omitempty"`
+	Usage    *Empty    `cbor:",omitempty"`
 
 	Exec     *Exec         `cbor:",omitempty"`
 	Attach   *Attach       `cbor:",omitempty"`

@@ -21,8 +21,6 @@ func (b Sandbox) isOverdue() bool { return hasPassed(b.EndAt) }
 // isDoomed is final: such a record takes no more changes.
 func isDoomed(s sprite.Settings) bool { return s.Expired == catalog.ByTTL }
 
-func pausesAtDeadline(s sprite.Settings) bool { return s.Sandbox.Lifecycle.AutoPause || s.Protected }
-
 func pauseAtDeadline(b *catalog.Sandbox) {
 	b.Pause, b.EndAt = catalog.SandboxPause{At: b.EndAt, DiskOnly: b.Lifecycle.AutoPauseDiskOnly}, time.Time{}
 }
@@ -94,7 +92,7 @@ func (s *Service) settle(ctx context.Context, box Sandbox) (Sandbox, error) {
 			switch b := settings.Sandbox; {
 			case !hasPassed(settings.SandboxDue(time.Time{})):
 				return errNotDue
-			case !b.IsPaused() && pausesAtDeadline(*settings):
+			case !b.IsPaused() && settings.PausesAtDeadline():
 				pauseAtDeadline(b)
 			default:
 				settings.Expired, settings.PurgeAtExpiry = catalog.ByTTL, true
@@ -120,7 +118,7 @@ func (s *Service) settle(ctx context.Context, box Sandbox) (Sandbox, error) {
 	if _, err := s.Sprites.Expire(ctx, errand); err != nil && !errors.Is(err, sprite.ErrNotFound) {
 		return box, err
 	}
-	s.seen.Remove(box.ID)
+	s.forget(box.ID)
 	return Sandbox{}, errNoSandbox(box.ID)
 }
 
@@ -193,7 +191,7 @@ func (s *Service) kill(ctx context.Context, box Sandbox) error {
 	s.desks.dismiss(box.Ref())
 	err := s.Sprites.Delete(context.WithoutCancel(ctx), box.Ref(), !box.Kept)
 	if err == nil {
-		s.seen.Remove(box.ID)
+		s.forget(box.ID)
 	}
 	return err
 }

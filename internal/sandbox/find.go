@@ -66,7 +66,7 @@ func unavailable(err error) error {
 func (s *Service) read(ctx context.Context, entry catalog.SandboxEntry) (Sandbox, error) {
 	info, err := s.Sprites.Get(ctx, sprite.Ref{Org: entry.Org, Name: entry.Name})
 	if errors.Is(err, sprite.ErrNotFound) || err == nil && (info.ID != entry.SpriteID || info.Sandbox == nil) {
-		s.seen.Remove(entry.ID)
+		s.forget(entry.ID)
 		return Sandbox{}, errNoSandbox(entry.ID)
 	} else if err != nil {
 		return Sandbox{}, err
@@ -87,7 +87,7 @@ func (s *Service) look(ctx context.Context, entry catalog.SandboxEntry) (Sandbox
 	if err != nil {
 		return box, err
 	}
-	if killing || isDoomed(box.Settings) || box.isOverdue() && !pausesAtDeadline(box.Settings) {
+	if killing || isDoomed(box.Settings) || box.isOverdue() && !box.Settings.PausesAtDeadline() {
 		return Sandbox{}, errNoSandbox(entry.ID)
 	}
 	if box.isOverdue() {

@@ -3,9 +3,11 @@ package sandbox
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -103,14 +105,33 @@ type Options struct {
 // Service is one host's access to the sandboxes. It is safe for concurrent use.
 type Service struct {
 	Options
-	seen   *lru.Cache[string, Sandbox] // by id; only what never changes is to be relied on
-	roster roster
-	desks  desks
+	seen    *lru.Cache[string, Sandbox] // by id; only what never changes is to be relied on
+	roster  roster
+	desks   desks
+	metrics metrics
+	stop    func()
+	sampler sync.WaitGroup
 }
 
 // New returns a Service.
 func New(opts Options) *Service {
 	s := &Service{Options: opts, desks: desks{open: map[sprite.Ref]*desk{}}}
 	s.seen, _ = lru.New[string, Sandbox](maxSeen) // fails only for a size below one
+	s.metrics.samples, _ = lru.New[string, []Sample](maxSampled)
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.sampler.Go(func() { s.sampleUntil(ctx) })
 	return s
+}
+
+// Close stops taking samples. The sandboxes and their deadlines stay.
+func (s *Service) Close() error {
+	s.stop()
+	s.sampler.Wait()
+	return nil
+}
+
+func (s *Service) forget(id string) {
+	s.seen.Remove(id)
+	s.metrics.samples.Remove(id)
 }

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"strings"
 
 	"github.com/hob/hob/internal/door/e2b"
 	"github.com/hob/hob/internal/door/sprites"
@@ -11,6 +12,12 @@ import (
 
 func (s *server) startSandboxes(manager *sprite.Manager) {
 	s.sandboxes = sandbox.New(sandbox.Options{Sprites: manager, Catalog: s.catalog, Log: s.log})
+	s.onClose(s.sandboxes.Close)
+}
+
+func (s *server) sandboxDomain() string {
+	site := s.site()
+	return strings.TrimPrefix(site.Origin(site.Domain), site.Scheme+"://")
 }
 
 func (s *server) openE2B(ctx context.Context, api sprites.Options) (*e2b.Door, error) {

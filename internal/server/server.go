@@ -157,7 +157,9 @@ func (s *server) startSprites(ctx context.Context) error {
 	return s.openDoors(ctx, sprites.Options{
 		Sprites: manager, Tokens: s.tokens, Care: s.startCare(manager), Log: s.log, URL: s.spriteURL,
 		Schedules: schedules, Images: library, Outbound: s.outbound.Outbound,
-		Server: client.ServerInfo{Version: client.Version, Host: s.hostName, VMM: vmm.Name(), Accelerator: string(vmm.Accelerator())},
+		Server: client.ServerInfo{
+			Version: client.Version, Host: s.hostName, VMM: vmm.Name(), Accelerator: string(vmm.Accelerator()), SandboxDomain: s.sandboxDomain(),
+		},
 	})
 }
 

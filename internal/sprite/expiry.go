@@ -16,13 +16,17 @@ const unsettledWait = 10 * time.Second
 
 // Deadline is when a timer will delete the sprite if nothing changes, or zero.
 func (i Info) Deadline() time.Time {
+	first := i.ExpiresAt
+	if i.Sandbox != nil && (i.Sandbox.IsPaused() || !i.PausesAtDeadline()) {
+		first = catalog.Earliest(first, i.SandboxDue(i.LastRunningAt))
+	}
 	switch {
 	case i.Protected:
 		return time.Time{}
 	case i.Running:
-		return i.ExpiresAt
+		return first
 	}
-	return catalog.Earliest(i.ExpiresAt, i.IdleDeadline(i.LastRunningAt))
+	return catalog.Earliest(first, i.IdleDeadline(i.LastRunningAt))
 }
 
 func checkUnexpired(s Settings) error {

@@ -11,12 +11,12 @@ import (
 // sleepAtDeadline is the rule of a sandbox that runs. Nobody can ask for it.
 const sleepAtDeadline = "deadline"
 
-// sleepRule is the rule that was asked for, or else the one that suits a sandbox's state.
+// sleepRule is the rule that was asked for, as a sandbox's state bends it.
 func sleepRule(s Settings) string {
 	switch {
 	case s.Sandbox.IsPaused():
 		return SleepStrict
-	case s.Sleep == "" && s.Sandbox != nil && !s.Sandbox.Kept:
+	case (s.Sleep == "" || s.Sleep == SleepAuto) && s.Sandbox != nil && !s.Sandbox.Kept:
 		return sleepAtDeadline
 	}
 	return s.Sleep

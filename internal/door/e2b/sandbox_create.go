@@ -139,7 +139,9 @@ func (d *Door) fork(r *request, box sandbox.Sandbox) error {
 		return err
 	}
 	outcomes, err := d.Sandboxes.Fork(r.Context(), r.caller, box, body.Count, timeout)
-	if err != nil {
+	if errors.Is(err, sprite.ErrConflict) { // a 409 would tell a client that it is paused
+		return refuse(http.StatusBadRequest, "%v", err)
+	} else if err != nil {
 		return err
 	}
 	results := make([]map[string]any, len(outcomes))

@@ -51,7 +51,7 @@ func (d *Door) listRunning(r *request) error {
 func (r *request) replySandboxes(page []sandbox.Sandbox) error {
 	listed := make([]listedSandbox, len(page))
 	for i, box := range page {
-		listed[i] = listedSandboxOf(box)
+		listed[i] = listedSandboxOf(r.caller, box)
 	}
 	return r.reply(http.StatusOK, listed)
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/e2b/envd"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
@@ -97,12 +98,12 @@ type listedSandbox struct {
 	DiskSizeMB   int64             `json:"diskSizeMB"`
 	State        string            `json:"state"`
 	Metadata     map[string]string `json:"metadata,omitempty"`
-	VolumeMounts []volumeMount     `json:"volumeMounts,omitempty"`
+	VolumeMounts []volumeMount     `json:"volumeMounts"`
 	ExpiresAt    *time.Time        `json:"expiresAt"`
 	retentionField
 }
 
-func listedSandboxOf(box sandbox.Sandbox) listedSandbox {
+func listedSandboxOf(caller auth.Principal, box sandbox.Sandbox) listedSandbox {
 	listed := listedSandbox{
 		identity: identityOf(box), StartedAt: box.StartedAt, DiskSizeMB: box.DiskBytes >> 20, State: "running", Metadata: box.Metadata,
 		EndAt: cmp.Or(box.EndAt, box.Pause.At, box.StartedAt.Add(sprite.MaxTimer)), // clients need one even of a sandbox that is kept
@@ -115,9 +116,7 @@ func listedSandboxOf(box sandbox.Sandbox) listedSandbox {
 	if seconds := box.Lifecycle.RetentionSeconds; seconds > 0 {
 		listed.PausedRetentionSeconds = &seconds
 	}
-	for _, mount := range box.Volumes {
-		listed.VolumeMounts = append(listed.VolumeMounts, volumeMount{Name: mount.Name, Path: mount.Path})
-	}
+	listed.VolumeMounts = volumeMountsOf(caller, box.Volumes)
 	return listed
 }
 
@@ -133,8 +132,8 @@ type sandboxDetail struct {
 	networkDetail
 }
 
-func (d *Door) detailOf(box sandbox.Sandbox) sandboxDetail {
-	detail := sandboxDetail{listedSandbox: listedSandboxOf(box), EnvdAccessToken: box.AccessToken, Domain: d.domain(), networkDetail: networkDetailOf(box)}
+func (d *Door) detailOf(caller auth.Principal, box sandbox.Sandbox) sandboxDetail {
+	detail := sandboxDetail{listedSandbox: listedSandboxOf(caller, box), EnvdAccessToken: box.AccessToken, Domain: d.domain(), networkDetail: networkDetailOf(box)}
 	if detail.Lifecycle.OnTimeout, detail.Lifecycle.AutoResume = "kill", box.Lifecycle.AutoResume; box.Lifecycle.AutoPause {
 		detail.Lifecycle.OnTimeout = "pause"
 	}

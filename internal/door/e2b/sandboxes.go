@@ -17,6 +17,7 @@ func (d *Door) sandboxRoutes() {
 	d.route("POST /v2/sandboxes", d.create)
 	d.route("GET /sandboxes", d.listRunning)
 	d.route("GET /v2/sandboxes", d.list)
+	d.route("GET /sandboxes/metrics", d.latestMetrics)
 	for pattern, handle := range map[string]func(*request, sandbox.Sandbox) error{
 		"GET /sandboxes/{id}":                  d.describe,
 		"DELETE /sandboxes/{id}":               d.kill,
@@ -28,6 +29,7 @@ func (d *Door) sandboxRoutes() {
 		"POST /sandboxes/{id}/refreshes":       d.refresh,
 		"PUT /sandboxes/{id}/paused-retention": d.setRetention,
 		"POST /sandboxes/{id}/fork":            d.fork,
+		"GET /sandboxes/{id}/metrics":          d.metrics,
 		"GET /sandboxes/{id}/logs":             refuseLogs,
 		"GET /v2/sandboxes/{id}/logs":          refuseLogs,
 		"GET /unstable/sandboxes/{id}/record":  refuseLogs,
@@ -54,7 +56,7 @@ func (r *request) replyDone(err error) error {
 }
 
 func (d *Door) describe(r *request, box sandbox.Sandbox) error {
-	return r.reply(http.StatusOK, d.detailOf(box))
+	return r.reply(http.StatusOK, d.detailOf(r.caller, box))
 }
 
 func (d *Door) kill(r *request, box sandbox.Sandbox) error {

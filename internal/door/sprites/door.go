@@ -77,6 +77,7 @@ func New(opts Options) http.Handler {
 	d.route("DELETE", oneSprite, d.delete)
 	d.route("POST", oneSprite+"/restart", d.restart)
 	d.route("POST", oneSprite+"/sleep", d.sleep)
+	d.route("POST", oneSprite+"/keep", d.keep)
 	d.route("GET", oneSprite+"/check", d.check)
 
 	d.route("GET", oneSprite+"/exec", d.execOrList)

@@ -55,7 +55,7 @@ func (d *door) spriteBody(info sprite.Info) client.Sprite {
 	body.ExpiresAt, body.DeleteAfterIdleSeconds, body.DeletesAt = wireTime(info.ExpiresAt), info.DeleteAfterIdleSeconds, wireTime(info.Deadline())
 	body.UnvouchedLabels, body.NamedWithin = info.UnvouchedLabels, info.NamedWithin
 	describeResources(&body, info)
-	body.Volumes = attachmentsOf(info)
+	body.Volumes, body.Sandbox = attachmentsOf(info), sandboxBody(info.Settings)
 	if info.Memory != nil && !info.Running {
 		body.MemoryBytes = info.Memory.UsedBytes
 	}

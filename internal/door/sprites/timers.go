@@ -1,6 +1,7 @@
 package sprites
 
 import (
+	"net/http"
 	"time"
 
 	"github.com/hob/hob/client"
@@ -14,6 +15,11 @@ func checkTimers(asked client.TimerSettings) error {
 		}
 	}
 	return nil
+}
+
+func (d *door) keep(r *request) error {
+	info, err := d.Sprites.Update(r.Context(), r.sprite, sprite.Keep)
+	return d.replySprite(r, http.StatusOK, info, err)
 }
 
 func applyTimers(s *sprite.Settings, asked client.TimerSettings) {
