@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"net"
 	"net/http"
 	"net/netip"
@@ -11,7 +12,7 @@ import (
 )
 
 // startTLS gives the front its certificates, and returns next with what plain HTTP is then still for.
-func (s *server) startTLS(in *ingress.Ingress, next http.Handler) (http.Handler, error) {
+func (s *server) startTLS(in *ingress.Ingress, mayCertify func(context.Context, string) error, next http.Handler) (http.Handler, error) {
 	settings := s.config.TLS
 	if !settings.isOwn() {
 		return next, nil
@@ -28,7 +29,7 @@ func (s *server) startTLS(in *ingress.Ingress, next http.Handler) (http.Handler,
 		return insistOnTLS(in.Site, next), nil
 	}
 	opts := certs.Options{
-		Catalog: s.catalog, Allow: in.MayCertify, Log: s.log,
+		Catalog: s.catalog, Allow: mayCertify, Log: s.log,
 		Directory: settings.ACMEURL, Email: settings.ACMEEmail, RootsFile: settings.ACMERoots, TLSAddress: s.front.address, HTTPAddress: s.front.httpAddress,
 	}
 	if settings.Mode == "wildcard" {

@@ -53,7 +53,7 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 		return err
 	}
 	handler = e2b.BeforeSprites(api.Ingress.Before(e2b.BeforeAPI(withHealth(withIssuer(api.Grants.Issuer, handler)))))
-	if handler, err = s.startTLS(api.Ingress, handler); err == nil {
+	if handler, err = s.startTLS(api.Ingress, e2b.MayCertify, handler); err == nil {
 		s.front.open(handler)
 	}
 	return err

@@ -27,6 +27,8 @@ const (
 type Network struct {
 	Sprites *sprite.Manager
 	Vault   *vault.Vault
+
+	guesses *guesses
 }
 
 // networkFields are those of a create.
@@ -52,6 +54,7 @@ type inboundFields struct {
 }
 
 func (d *Door) networkRoutes() {
+	d.Network.guesses = newGuesses()
 	d.route("PUT /sandboxes/{id}/network", d.replaceNetwork)
 	d.secretRoutes()
 }

@@ -73,7 +73,7 @@ func (d *Door) serveTraffic(w http.ResponseWriter, r *http.Request, id string, p
 	if isOwnPort(port) {
 		allowBrowsers(w, r)
 	}
-	box, err := d.Sandboxes.Find(r.Context(), id)
+	box, err := d.findForStranger(r.Context(), id)
 	switch {
 	case errors.Is(err, sprite.ErrNotFound):
 		d.refuseTraffic(w, r, sandboxNotFound(id))

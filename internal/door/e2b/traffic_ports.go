@@ -57,13 +57,7 @@ func (d *Door) forward(w http.ResponseWriter, r *http.Request, box sandbox.Sandb
 		p.Host = strings.ReplaceAll(box.Network.MaskHost, portVariable, strconv.Itoa(port))
 	}
 	p.Using = func(ctx context.Context, use func(context.Context, sprite.Computer) error) error {
-		return d.Sandboxes.Use(ctx, box, "url", func(ctx context.Context, c sprite.Computer) error {
-			err := use(ctx, c)
-			if err != nil {
-				return errors.Join(err, context.Cause(ctx))
-			}
-			return nil
-		})
+		return d.Sandboxes.Use(ctx, box, "url", use)
 	}
 	p.Fail = func(f ingress.Failure) {
 		why := trafficRefusal{SandboxID: box.ID, Port: port, Code: f.Status, Message: f.Message}
