@@ -20,7 +20,8 @@ func TestE2BNetworkRules(t *testing.T) {
 	rules := func(domain, value string) string {
 		return fmt.Sprintf(`"rules":{%q:[{"transform":{"headers":{"Authorization":"Bearer %s"}}}]}`, domain, value)
 	}
-	team := h.apiToken(t, `{"prefix":"ci-"}`).Token
+	h.trafficControl(t, "", "POST /sandboxes", `{"templateID":"base","allowInternetAccess":false}`).want(t, "a misspelt setting", 400, "allow_internet_access")
+	team := h.apiToken(t, `{"name":"e2b","prefix":"ci-"}`).Token
 	h.trafficControl(t, "", "POST /secrets", `{"name":"admins","value":"`+s.secret+`"}`).want(t, "the admin's secret", 201)
 	box := h.trafficCreate(t, team, `"allow_internet_access":false,"network":{"allowOut":["api.example.com"],`+rules("*.example.com", "${e2b.secrets.admins}")+`}`)
 	name, route := "ci-"+box.ID, "PUT /sandboxes/"+box.ID+"/network"
@@ -28,7 +29,7 @@ func TestE2BNetworkRules(t *testing.T) {
 	detail := func() trafficReply { return h.trafficControl(t, team, "GET /sandboxes/"+box.ID, "") }
 	equal(t, "with another's secret", reached(), "502 000")
 	h.trafficControl(t, team, "GET /secrets/admins", "").want(t, "another's secret", 404)
-	h.trafficControl(t, h.apiToken(t, `{"prefix":"other-"}`).Token, route, "{}").want(t, "another's sandbox", 404)
+	h.trafficControl(t, h.apiToken(t, `{"name":"e2b","prefix":"other-"}`).Token, route, "{}").want(t, "another's sandbox", 404)
 
 	h.trafficControl(t, "", route, "{"+rules("api.example.com", "${e2b.secrets.admins}")+"}").want(t, "the admin's rule", 204)
 	equal(t, "by the admin's rule", reached(), "200 401")

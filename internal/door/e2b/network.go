@@ -35,6 +35,8 @@ type Network struct {
 type networkFields struct {
 	AllowInternetAccess *bool           `json:"allow_internet_access,omitempty"`
 	Network             json.RawMessage `json:"network,omitempty"`
+	// Misspelt is as a sandbox's detail spells it. To ignore it would leave the sandbox open.
+	Misspelt *bool `json:"allowInternetAccess,omitempty"`
 }
 
 // outboundFields are those that can be replaced later.
@@ -65,7 +67,9 @@ func (d *Door) applyNetwork(r *request, fields networkFields, settings *sprite.S
 		outboundFields
 		inboundFields
 	}
-	if err := unmarshalStrictly("network", fields.Network, &asked); err != nil {
+	if fields.Misspelt != nil {
+		return refuse(http.StatusBadRequest, "allowInternetAccess is written allow_internet_access in a request")
+	} else if err := unmarshalStrictly("network", fields.Network, &asked); err != nil {
 		return err
 	}
 	record := &settings.Sandbox.Network
