@@ -48,6 +48,8 @@ func (a *agent) handleBuildCall(ctx context.Context, _ *guest.Boot, r guest.Buil
 		err = a.copyIntoImage(r.BuildCopy, s)
 	case r.BuildRun != nil:
 		return apart(func() error { return a.runInImage(ctx, r.BuildRun, s) })
+	case r.BuildAccount != nil:
+		err = inImage(func() error { return addAccount("/", *r.BuildAccount) })
 	case r.BuildEnd != nil:
 		err = endStep()
 	}

@@ -40,7 +40,7 @@ func (a *agent) runInImage(ctx context.Context, r *guest.BuildRun, s *guest.Stre
 	}
 	user := cmp.Or(r.User, "0")
 	if _, err := findAccount(user); err != nil {
-		return err
+		return guest.Errorf(guest.CodeNoUser, "%v", err)
 	}
 	return a.exec(ctx, &guest.Boot{User: user}, &guest.Exec{Argv: r.Argv, Env: r.Env, Dir: r.Dir}, s)
 }

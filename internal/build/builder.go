@@ -20,7 +20,8 @@ import (
 const (
 	maxBuilds         = 4
 	maxBuildsOfPrefix = 2
-	timeLimit         = 6 * time.Hour
+	// TimeLimit does not count the wait for a turn.
+	TimeLimit = 6 * time.Hour
 )
 
 var errClosing = images.Errorf(images.ErrUnavailable, "the server is shutting down; the finished steps are kept, so try again once it is back")
@@ -46,11 +47,12 @@ type Builder struct {
 
 	mu      sync.Mutex
 	callers []auth.Principal // one for each build under way
+	left    chan struct{}    // closed when one of them ends
 }
 
 // New returns a Builder.
 func New(opts Options) *Builder {
-	b := &Builder{opts: opts}
+	b := &Builder{opts: opts, left: make(chan struct{})}
 	b.open, b.close = context.WithCancel(context.Background())
 	return b
 }
@@ -73,8 +75,16 @@ type Request struct {
 	Plan func(find func(image string) (plan.Config, error)) (*plan.Plan, error)
 	// Context is a tar of the files that the plan may copy.
 	Context        io.Reader
+	Parts          []Part
 	NoCache        bool
 	CPUs, MemoryMB int // 0 is the host's default
+
+	// Found are images that the caller has looked up already, by the names that the plan gives them.
+	Found map[string]catalog.Image
+	// Patient waits for a turn, where another build would be refused.
+	Patient bool
+	// Finish, if set, makes the image from the last step's disk, which lasts until it returns.
+	Finish func(ctx context.Context, disk catalog.Image, spec images.Spec) (catalog.Image, error)
 }
 
 // Build returns once the image has its name. Whatever can be checked is checked before the first step runs.
@@ -83,12 +93,12 @@ func (b *Builder) Build(ctx context.Context, caller auth.Principal, r Request, p
 	if err := cmp.Or(b.opts.Sprites.CheckShape(r.CPUs, r.MemoryMB), b.opts.Images.Check(ctx, caller, spec)); err != nil {
 		return catalog.Image{}, err
 	}
-	leave, err := b.admit(caller)
+	leave, err := b.awaitTurn(ctx, caller, r.Patient, progress)
 	if err != nil {
 		return catalog.Image{}, err
 	}
 	defer leave()
-	files, err := ReadContext(b.opts.TempDir, r.Context)
+	files, err := ReadContext(b.opts.TempDir, r.Context, r.Parts...)
 	if err != nil {
 		return catalog.Image{}, err
 	}
@@ -101,7 +111,7 @@ func (b *Builder) Build(ctx context.Context, caller auth.Principal, r Request, p
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer context.AfterFunc(b.open, func() { stop(errClosing) })()
-	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, plan.Errorf(0, "the build was stopped after %.0f hours; its finished steps are kept", timeLimit.Hours()))
+	ctx, cancel := context.WithTimeoutCause(ctx, TimeLimit, plan.Errorf(0, "the build was stopped after %.0f hours; its finished steps are kept", TimeLimit.Hours()))
 	defer cancel()
 	j := &job{Options: b.opts, Request: r, caller: caller, files: files, progress: progress}
 	image, err := j.run(ctx, spec)
@@ -111,7 +121,26 @@ func (b *Builder) Build(ctx context.Context, caller auth.Principal, r Request, p
 	return image, err
 }
 
-func (b *Builder) admit(caller auth.Principal) (leave func(), err error) {
+func (b *Builder) awaitTurn(ctx context.Context, caller auth.Principal, patient bool, progress images.Progress) (leave func(), err error) {
+	for first := true; ; first = false {
+		leave, left, err := b.admit(caller)
+		if err == nil || !patient {
+			return leave, err
+		} else if first {
+			progress.Step("Waiting for another build to end.")
+		}
+		select {
+		case <-left:
+		case <-b.open.Done():
+			return nil, errClosing
+		case <-ctx.Done():
+			return nil, context.Cause(ctx)
+		}
+	}
+}
+
+// admit returns with a refusal a channel that is closed when it is worth asking again.
+func (b *Builder) admit(caller auth.Principal) (leave func(), left <-chan struct{}, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	ours := 0
@@ -121,7 +150,7 @@ func (b *Builder) admit(caller auth.Principal) (leave func(), err error) {
 		}
 	}
 	if len(b.callers) >= maxBuilds || ours >= maxBuildsOfPrefix {
-		return nil, images.Errorf(images.ErrUnavailable, "a host runs %d builds at once, and %d for one prefix; try again when one has ended", maxBuilds, maxBuildsOfPrefix)
+		return nil, b.left, images.Errorf(images.ErrUnavailable, "a host runs %d builds at once, and %d for one prefix; try again when one has ended", maxBuilds, maxBuildsOfPrefix)
 	}
 	b.callers = append(b.callers, caller)
 	return func() {
@@ -129,7 +158,9 @@ func (b *Builder) admit(caller auth.Principal) (leave func(), err error) {
 		defer b.mu.Unlock()
 		i := slices.Index(b.callers, caller)
 		b.callers = slices.Delete(b.callers, i, i+1)
-	}, nil
+		close(b.left)
+		b.left = make(chan struct{})
+	}, nil, nil
 }
 
 func (b *Builder) beginWork() bool {

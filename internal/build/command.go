@@ -26,16 +26,24 @@ func (j *job) command(ctx context.Context, agent *guest.Client, run guest.BuildR
 		return err
 	}
 	defer session.Close()
-	stdout, stderr := lineSplitter{emit: j.log}, lineSplitter{emit: j.log}
+	exit, err := Relay(session, j.log)
+	if err == nil && exit.Code != 0 {
+		return &ExitError{exit, run.User}
+	}
+	return err
+}
+
+// Relay passes on a command's output line by line, until it exits.
+func Relay(session *guest.Attachment, log func(line string)) (guest.Exit, error) {
+	stdout, stderr := lineSplitter{emit: log}, lineSplitter{emit: log}
 	defer stderr.flush()
 	defer stdout.flush()
 	for {
 		switch out, err := session.Next(); {
 		case err != nil:
-			return err
+			return guest.Exit{}, err
 		case out.Exit != nil:
-			return exitError(*out.Exit, run.User)
-		case j.logged > maxLog:
+			return *out.Exit, nil
 		case out.Stderr:
 			stderr.add(out.Data)
 		default:
@@ -44,16 +52,20 @@ func (j *job) command(ctx context.Context, agent *guest.Client, run guest.BuildR
 	}
 }
 
-func exitError(exit guest.Exit, user string) error {
-	switch name, _, _ := strings.Cut(user, ":"); {
-	case exit.Code == 0:
-		return nil
-	case exit.OutOfMemory:
-		return fmt.Errorf("exit code %d, out of memory; give the build more with --memory", exit.Code)
+// ExitError is how a step's command failed.
+type ExitError struct {
+	guest.Exit
+	User string
+}
+
+func (e *ExitError) Error() string {
+	switch name, _, _ := strings.Cut(e.User, ":"); {
+	case e.OutOfMemory:
+		return fmt.Sprintf("exit code %d, out of memory; give the build more with --memory", e.Code)
 	case name != "" && name != "root" && name != "0":
-		return fmt.Errorf("exit code %d, as the user %.80s", exit.Code, name)
+		return fmt.Sprintf("exit code %d, as the user %.80s", e.Code, name)
 	}
-	return fmt.Errorf("exit code %d", exit.Code)
+	return fmt.Sprintf("exit code %d", e.Code)
 }
 
 func (j *job) log(line string) {

@@ -13,19 +13,15 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/hob/hob/internal/build/plan"
 	"github.com/hob/hob/internal/copyset"
-	"github.com/hob/hob/internal/images"
 )
 
 const (
 	maxPath      = 4095
 	maxNameBytes = 32 << 20 // of all paths and links' targets
-	// spareBytes of the host's disk are left to the sprites that run.
-	spareBytes = 512 << 20
 )
 
 // Context is the files that a build may copy. Their contents lie end to end in one file that has no name, so the
@@ -46,14 +42,23 @@ type entry struct {
 	children []string
 }
 
-// ReadContext takes in a tar, which may be compressed. An empty one has no files.
-func ReadContext(dir string, upload io.Reader) (_ *Context, err error) {
+// Part is a further tar, whose files a context has under one folder.
+type Part struct {
+	Folder string
+	Tar    io.Reader
+}
+
+// ReadContext takes in tars, which may be compressed. An empty one has no files.
+func ReadContext(dir string, upload io.Reader, parts ...Part) (_ *Context, err error) {
 	c := &Context{entries: map[string]*entry{"/": newFolder()}, stopped: func() error { return nil }}
 	if c.spool, err = os.CreateTemp(dir, "context"); err != nil {
 		return nil, err
 	}
-	if err = os.Remove(c.spool.Name()); err == nil {
-		err = c.read(upload)
+	err = os.Remove(c.spool.Name())
+	for _, part := range append([]Part{{"/", upload}}, parts...) {
+		if err == nil && part.Tar != nil {
+			err = c.read(path.Join("/", part.Folder), part.Tar)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Close())
@@ -68,7 +73,7 @@ func newFolder() *entry {
 	return &entry{File: copyset.File{Header: tar.Header{Typeflag: tar.TypeDir, Mode: 0o755, ModTime: time.Now()}}}
 }
 
-func (c *Context) read(upload io.Reader) error {
+func (c *Context) read(folder string, upload io.Reader) error {
 	plain, err := decompress(upload)
 	if err != nil {
 		return badContext(err)
@@ -88,7 +93,7 @@ func (c *Context) read(upload io.Reader) error {
 		} else if err != nil {
 			return badContext(err)
 		}
-		e, err := c.entryFor(header)
+		e, err := c.entryFor(folder, header)
 		if err != nil {
 			return err
 		} else if e == nil {
@@ -108,7 +113,7 @@ func (c *Context) read(upload io.Reader) error {
 			e.offset, e.Size, e.digest = c.size, header.Size, [sha256.Size]byte(sum.Sum(nil))
 			c.size += header.Size
 		}
-		if err := c.add(path.Join("/", header.Name), e); err != nil {
+		if err := c.add(path.Join(folder, header.Name), e); err != nil {
 			return err
 		}
 	}
@@ -118,13 +123,7 @@ func (c *Context) checkRoom(bytes int64) error {
 	if c.size>>20 == (c.size+bytes)>>20 { // once a MiB is enough
 		return nil
 	}
-	var stat syscall.Statfs_t
-	if err := syscall.Fstatfs(int(c.spool.Fd()), &stat); err != nil {
-		return err
-	} else if free := int64(stat.Bavail) * stat.Bsize; free < bytes+spareBytes {
-		return images.Errorf(images.ErrUnavailable, "the server's data folder has %d MiB free, and the context needs at least %d; free some space there", free>>20, (bytes+spareBytes)>>20)
-	}
-	return nil
+	return checkFree(c.spool, bytes)
 }
 
 func badContext(err error) error {
@@ -135,7 +134,7 @@ func badContext(err error) error {
 }
 
 // entryFor keeps no owner and no attribute, as Docker does not. It returns nil for what is no file, folder or link.
-func (c *Context) entryFor(header *tar.Header) (*entry, error) {
+func (c *Context) entryFor(folder string, header *tar.Header) (*entry, error) {
 	if len(header.Name) > maxPath || len(header.Linkname) > maxPath || slices.Contains(strings.Split(header.Name, "/"), "..") {
 		return nil, plan.Errorf(0, "the context has the path %.200q; a path has at most %d bytes, and no \"..\"", header.Name, maxPath)
 	}
@@ -147,7 +146,7 @@ func (c *Context) entryFor(header *tar.Header) (*entry, error) {
 	case tar.TypeSymlink:
 		e.Linkname = strings.Clone(header.Linkname) // which may be part of a long record
 	case tar.TypeLink:
-		first := c.entries[path.Join("/", header.Linkname)]
+		first := c.entries[path.Join(folder, path.Join("/", header.Linkname))]
 		if first == nil || first.IsDir() {
 			return nil, plan.Errorf(0, "in the context, %.200q is a hard link to no earlier file", header.Name)
 		}
@@ -210,8 +209,8 @@ func (c *Context) Open(name string) (io.ReadCloser, error) {
 func (c *Context) Close() error { return c.spool.Close() }
 
 // fingerprint writes all about the files of a copy that is to invalidate its step, which their times are not.
-func (c *Context) fingerprint(w io.Writer, request copyset.Request) error {
-	sources, err := request.Find(c)
+func (c *Context) fingerprint(w io.Writer, request plan.Copy) error {
+	sources, err := c.sourcesOf(request)
 	if missing, ok := errors.AsType[*copyset.MissingError](err); ok {
 		return fmt.Errorf("%w in the context; check its path, and that .dockerignore does not list it", missing)
 	} else if err != nil {

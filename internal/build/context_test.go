@@ -124,7 +124,7 @@ func TestASmallContextCannotMakeAHugeCopy(t *testing.T) {
 func TestASearchEndsWithItsBuild(t *testing.T) {
 	c := contextOf(t, tarOf(nil, "d/a", "d/b"))
 	c.stopped = func() error { return context.Canceled }
-	if err := c.fingerprint(io.Discard, copyset.Request{Sources: []string{"d"}}); !errors.Is(err, context.Canceled) {
+	if err := c.fingerprint(io.Discard, plan.Copy{Request: copyset.Request{Sources: []string{"d"}}}); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -297,7 +297,7 @@ func TestBuildsAtOnceAreBounded(t *testing.T) {
 	b := New(Options{})
 	var leave func()
 	for i, prefix := range []string{"a", "a", "a", "", "", "b"} {
-		left, err := b.admit(auth.Principal{Org: "org", Prefix: prefix})
+		left, err := b.awaitTurn(t.Context(), auth.Principal{Org: "org", Prefix: prefix}, false, nil)
 		if refused := i == 2 || i == 5; (err != nil) != refused {
 			t.Fatalf("build %d: %v", i, err)
 		} else if !refused {
@@ -305,7 +305,7 @@ func TestBuildsAtOnceAreBounded(t *testing.T) {
 		}
 	}
 	leave()
-	if _, err := b.admit(auth.Principal{Org: "org", Prefix: "b"}); err != nil {
+	if _, err := b.awaitTurn(t.Context(), auth.Principal{Org: "org", Prefix: "b"}, false, nil); err != nil {
 		t.Errorf("after one has ended: %v", err)
 	}
 }

@@ -30,6 +30,9 @@ type job struct {
 
 func (j *job) run(ctx context.Context, spec images.Spec) (none catalog.Image, err error) {
 	j.disks, j.digests = map[plan.Origin]catalog.Image{}, map[*plan.Step]string{}
+	for name, image := range j.Found {
+		j.disks[plan.Origin{Image: name}] = image
+	}
 	j.files.stopped = ctx.Err
 	planned, err := j.Plan(func(name string) (plan.Config, error) {
 		image, err := j.diskOf(ctx, plan.Origin{Image: name})
@@ -68,7 +71,15 @@ func (j *job) run(ctx context.Context, spec images.Spec) (none catalog.Image, er
 		return none, err
 	}
 	j.progress.Step("Steps: %d run, %d cached.", j.ran, j.cached)
-	return j.Images.Copy(ctx, j.caller, disk, spec)
+	if j.Finish == nil {
+		return j.Images.Copy(ctx, j.caller, disk, spec)
+	}
+	held, release, err := j.Images.Hold(ctx, disk)
+	if err != nil {
+		return none, err
+	}
+	defer release()
+	return j.Finish(ctx, held, spec)
 }
 
 // survey finds every file of the context that the plan needs.
@@ -79,7 +90,7 @@ func (j *job) survey(ctx context.Context, planned *plan.Plan) (err error) {
 			if !step.Implied {
 				j.total++
 			}
-			if step.Run == nil && step.Copy == nil && step.Mkdir == nil {
+			if step.Run == nil && step.Copy == nil && step.Mkdir == nil && step.Account == "" {
 				continue
 			}
 			if j.digests[&stage.Steps[i]], err = digestOf(step, j.files); err != nil || ctx.Err() != nil {
@@ -151,9 +162,10 @@ func (j *job) keyFor(ctx context.Context, step *plan.Step, before catalog.Image)
 func (j *job) buildStage(ctx context.Context, stage *plan.Stage) (catalog.Image, error) {
 	j.show(&plan.Step{Place: stage.Place}, false)
 	disk, err := j.diskOf(ctx, stage.From)
+	forced := j.NoCache
 	for i := 0; i < len(stage.Steps) && err == nil; i++ {
 		step := &stage.Steps[i]
-		if j.digests[step] == "" {
+		if forced = forced || step.Force; j.digests[step] == "" {
 			j.show(step, false)
 			continue
 		}
@@ -162,7 +174,7 @@ func (j *job) buildStage(ctx context.Context, stage *plan.Stage) (catalog.Image,
 			return disk, err
 		}
 		found, err := j.Images.Cached(ctx, j.caller, key)
-		if j.NoCache || errors.Is(err, images.ErrNotFound) {
+		if forced || errors.Is(err, images.ErrNotFound) {
 			return j.runSteps(ctx, disk, stage.Steps[i:])
 		} else if err != nil {
 			return disk, err

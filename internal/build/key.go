@@ -18,6 +18,9 @@ func digestOf(step plan.Step, files *Context) (string, error) {
 	if mkdir := step.Mkdir; mkdir != nil {
 		say("mkdir %q %q", mkdir.Path, mkdir.Owner)
 	}
+	if step.Account != "" {
+		say("account %q", step.Account)
+	}
 	if run := step.Run; run != nil {
 		say("run %q %q %q %q %t", run.Argv, run.Env, run.User, run.Workdir, run.Offline)
 		for _, m := range run.Mounts {
@@ -27,8 +30,11 @@ func digestOf(step plan.Step, files *Context) (string, error) {
 	for _, c := range copiesOf(step) {
 		say("copy %q %q %t %q %q", c.Sources, c.Dest, c.Parents, c.Exclude, c.Mode)
 		say("%q %q %t %t", c.Inline, c.Owner, c.Extract, c.From != nil)
+		if c.Verbatim {
+			say("verbatim")
+		}
 		if c.From == nil {
-			if err := files.fingerprint(sum, c.Request); err != nil {
+			if err := files.fingerprint(sum, *c); err != nil {
 				return "", err
 			}
 		}

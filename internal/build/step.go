@@ -22,6 +22,8 @@ func (j *job) carryOut(ctx context.Context, w *sprite.Workshop, step *plan.Step)
 	switch {
 	case step.Mkdir != nil:
 		return w.Agent.BuildCopy(ctx, guest.BuildCopy{Dir: step.Mkdir.Path, Owner: step.Mkdir.Owner}, nil)
+	case step.Account != "":
+		return w.Agent.BuildAccount(ctx, step.Account)
 	case step.Copy != nil:
 		return j.copy(ctx, w, *step.Copy)
 	}
@@ -104,7 +106,10 @@ func (j *job) copyFromDisk(ctx context.Context, w *sprite.Workshop, c plan.Copy)
 
 // copyFromContext keeps the order of the sources, since a later one replaces an earlier.
 func (j *job) copyFromContext(ctx context.Context, agent *guest.Client, c plan.Copy) error {
-	sources, err := c.Find(j.files)
+	sources, err := j.files.sourcesOf(c)
+	if c.Verbatim && err == nil {
+		sources, err = j.files.mergeInto(ctx, agent, sources[0])
+	}
 	for len(sources) > 0 && err == nil {
 		plain := slices.IndexFunc(sources, func(s copyset.Source) bool { return c.Extract && !s.IsDir() && j.files.isArchive(s.Path) })
 		if plain == 0 {

@@ -20,7 +20,13 @@ type ImageTemplate struct {
 	DiskGB    int               `json:"disk_gb,omitempty"`
 	Variables map[string]string `json:"variables,omitempty"`
 
-	// These are for the builds that start from it.
-	Start string `json:"start,omitempty"`
-	Ready string `json:"ready,omitempty"`
+	Launch TemplateLaunch `json:"launch,omitzero"` // for the builds that start from it
+}
+
+// TemplateLaunch is how a template's processes are started. The zero value starts none.
+type TemplateLaunch struct {
+	Start   string `json:"start,omitempty"`
+	Ready   string `json:"ready,omitempty"`
+	User    string `json:"user,omitempty"`
+	Workdir string `json:"workdir,omitempty"`
 }

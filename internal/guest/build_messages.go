@@ -27,6 +27,8 @@ type BuildCalls struct {
 	BuildIsFolder *string    `cbor:",omitempty"`
 	BuildCopy     *BuildCopy `cbor:",omitempty"`
 	BuildRun      *BuildRun  `cbor:",omitempty"`
+	// BuildAccount is AddAccount for the image.
+	BuildAccount *string `cbor:",omitempty"`
 	// BuildEnd leaves the image clean and read-only.
 	BuildEnd *Empty `cbor:",omitempty"`
 }
@@ -69,6 +71,11 @@ func (c *Client) BuildEnd(ctx context.Context) error {
 // BuildIsFolder follows links.
 func (c *Client) BuildIsFolder(ctx context.Context, path string) (bool, error) {
 	return ask[bool](ctx, c, Request{BuildCalls: BuildCalls{BuildIsFolder: &path}})
+}
+
+// BuildAccount makes a user with a home and passwordless sudo, unless there is one of that name.
+func (c *Client) BuildAccount(ctx context.Context, name string) error {
+	return c.command(ctx, Request{BuildCalls: BuildCalls{BuildAccount: &name}})
 }
 
 // BuildRun starts a command.

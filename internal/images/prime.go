@@ -33,7 +33,7 @@ func (l *Library) Prime(ctx context.Context, caller auth.Principal, from catalog
 	}
 	ctx = sprite.LimitedTo(ctx, caller.Prefix)
 	settings := sprite.Settings{Org: caller.Org, Name: primingName(caller.Prefix), CPUs: p.CPUs, MemoryMB: p.MemoryMB, DiskGB: p.DiskGB, Sleep: sprite.SleepNever}
-	settings.AutoCheckpoints, settings.Timers = new(false), catalog.Timers{ExpiresAt: time.Now().Add(primingLife)}
+	settings.AutoCheckpoints, settings.Timers = new(false), catalog.Timers{ExpiresAt: time.Now().Add(primingLife), PurgeAtExpiry: true}
 	ref := sprite.Ref{Org: settings.Org, Name: settings.Name}
 	from.ImageRef, from.Memory, from.Cache = image.ImageRef, nil, true // Cache keeps the pool from warming more of it
 

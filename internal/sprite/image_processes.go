@@ -11,6 +11,9 @@ import (
 	"github.com/hob/hob/internal/vm"
 )
 
+// DefaultShape is that of a sprite whose settings and image ask for none.
+func (m *Manager) DefaultShape() vm.Shape { return m.opts.DefaultShape }
+
 // fitProcesses gives a new sprite the shape and the privileges that its image's processes need, or says why it cannot
 // have those processes.
 func (m *Manager) fitProcesses(image catalog.Image, s *Settings) (loss string) {

@@ -20,7 +20,12 @@ func (s *scope) keepPathAtLogin(place Place, old string) {
 	if path == old || !slices.Contains(strings.Split(old+":"+path, ":"), spriteCommands) {
 		return
 	}
+	s.Steps = append(s.Steps, PathAtLogin(place, path))
+}
+
+// PathAtLogin returns a step that gives login shells a PATH, which /etc/profile would otherwise reset.
+func PathAtLogin(place Place, path string) Step {
 	text := "# The PATH that the Dockerfile set.\nexport PATH='" + strings.ReplaceAll(path, "'", `'\''`) + "'\n" +
 		"[ ! -r " + spriteProfile + " ] || . " + spriteProfile + "\n"
-	s.Steps = append(s.Steps, Step{Place: place, Implied: true, Copy: &Copy{Request: copyset.Request{Dest: pathProfile}, Inline: []InlineFile{{"path", text}}}})
+	return Step{Place: place, Implied: true, Copy: &Copy{Request: copyset.Request{Dest: pathProfile}, Inline: []InlineFile{{"path", text}}}}
 }

@@ -56,12 +56,16 @@ type Place struct {
 	Text string
 }
 
-// Step is one instruction. At most one of Run, Copy and Mkdir is set; with none, it leaves the disk alone.
+// Step is one instruction. At most one of Run, Copy, Mkdir and Account is set; with none, it leaves the disk alone.
 type Step struct {
 	Place
 	Run   *Run
 	Copy  *Copy
 	Mkdir *Mkdir
+	// Account is a user to make, with a home and passwordless sudo, unless there is one of that name.
+	Account string
+	// Force runs it, and so all that follow it, even if it is cached.
+	Force bool
 	// Note says how an instruction means less to a sprite than to a container.
 	Note string
 	// Implied marks a step that nobody wrote, which is neither shown nor counted.
@@ -96,6 +100,9 @@ type Copy struct {
 	Owner  string // user[:group]
 	// Extract unpacks those of the sources that are tar archives.
 	Extract bool
+	// Verbatim takes the context's one source by its very path, a link as a link, and leaves the owners and modes of the
+	// folders that are there already.
+	Verbatim bool
 }
 
 // InlineFile is a source that the instruction itself holds.
