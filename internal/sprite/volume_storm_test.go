@@ -15,7 +15,7 @@ import (
 
 var volumeSeeds = flag.Uint64("volume-seeds", 12, "how many storms TestVolumeStorm runs")
 
-// Sprites contend for volumes while the store fails, loses replies and applies writes late, and servers are killed. Odd
+// Sprites and a caller outside contend for volumes while the store fails, loses replies and applies writes late, and servers are killed. Odd
 // seeds have two hosts, and flushes that wait for the store. The pretend kernel checks what each machine is given.
 func TestVolumeStorm(t *testing.T) {
 	for seed := range *volumeSeeds {
@@ -59,6 +59,14 @@ func (s *volumeStorm) round(seed, round uint64) {
 			}
 		})
 	}
+	group.Go(func() {
+		chance := rand.New(rand.NewPCG(seed, round<<8|98))
+		for range 8 {
+			h, i, use := s.hosts[chance.IntN(len(s.hosts))], chance.IntN(len(s.ids)), []volumeUse{look, countUp}[chance.IntN(2)]
+			s.count("a caller outside", stormVolumes[i], use, func() (int, error) { return h.touchFromOutside(s.ids[i], use, chance.IntN(2) == 0) })
+			time.Sleep(time.Duration(chance.IntN(4000)) * time.Millisecond)
+		}
+	})
 	chance := rand.New(rand.NewPCG(seed, round<<8|99))
 	for range 6 {
 		time.Sleep(time.Duration(chance.IntN(4000)) * time.Millisecond)
@@ -115,6 +123,10 @@ func (s *volumeStorm) step(name string, chance *rand.Rand) {
 }
 
 func (s *volumeStorm) touch(h *volumeHost, name, volume string, use volumeUse) {
+	s.count(name, volume, use, func() (int, error) { return h.touch(name, volume, use) })
+}
+
+func (s *volumeStorm) count(name, volume string, use volumeUse, touch func() (int, error)) {
 	s.mu.Lock()
 	least := s.least[volume]
 	if use == countUp {
@@ -122,7 +134,7 @@ func (s *volumeStorm) touch(h *volumeHost, name, volume string, use volumeUse) {
 		least++
 	}
 	s.mu.Unlock()
-	count, err := h.touch(name, volume, use)
+	count, err := touch()
 	if err != nil {
 		return
 	}

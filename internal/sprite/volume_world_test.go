@@ -27,7 +27,7 @@ type pretendFS struct {
 // pretendMount is what a pretend kernel keeps in its memory.
 type pretendMount struct {
 	Reserved, ReadOnly, Busy bool
-	Path                     string
+	ID, Path                 string
 	Cached                   pretendFS
 }
 
@@ -41,7 +41,7 @@ type pretendKernel struct {
 const mountTable = 4096 // its place in memory
 
 func (k *pretendKernel) serve(ctx context.Context, m *vmtest.Machine, r *guest.Request, s *guest.Stream) error {
-	if r.VolumeCalls == (guest.VolumeCalls{}) && r.Chmod == nil && r.Chown == nil && r.Delete == nil {
+	if r.VolumeCalls == (guest.VolumeCalls{}) && r.Chmod == nil && r.Chown == nil && r.Delete == nil && r.Scoped == nil {
 		return vmtest.ErrDefault
 	}
 	turn, _ := k.turns.LoadOrStore(m, make(chan struct{}, 1))
@@ -61,6 +61,16 @@ func (k *pretendKernel) serve(ctx context.Context, m *vmtest.Machine, r *guest.R
 
 func (k *pretendKernel) call(ctx context.Context, m *vmtest.Machine, r *guest.Request, mounts *[guest.SpareDisks]pretendMount) (any, error) {
 	switch {
+	case r.Scoped != nil:
+		spare := slices.IndexFunc(mounts[:], func(p pretendMount) bool { return p.ID == r.Scoped.Scope.Volume })
+		if spare < 0 {
+			return nil, guest.Errorf(guest.CodeNoVolume, "it is not mounted")
+		}
+		at := guest.Location{Path: mounts[spare].Path}
+		if r.Scoped.Call.Chmod != nil {
+			return k.use(ctx, m, &guest.Request{Chmod: &guest.Chmod{At: at}}, mounts)
+		}
+		return k.use(ctx, m, &guest.Request{Delete: &guest.Delete{At: at}}, mounts)
 	case r.ReserveSpare != nil:
 		spare := slices.IndexFunc(mounts[:], func(p pretendMount) bool { return !p.Reserved })
 		mounts[spare].Reserved = true
@@ -94,7 +104,7 @@ func (k *pretendKernel) mount(ctx context.Context, device nbd.Device, r *guest.M
 	case r.ReadOnly && (device.Write(ctx, []byte{9}, 0) == nil || device.Zero(ctx, 0, 8) == nil):
 		k.t.Errorf("a reader at %s could write", r.Path)
 	}
-	if p.Path, p.ReadOnly, p.Cached = r.Path, r.ReadOnly, fs; r.ReadOnly {
+	if p.ID, p.Path, p.ReadOnly, p.Cached = r.ID, r.Path, r.ReadOnly, fs; r.ReadOnly {
 		return nil
 	}
 	return writeFS(ctx, device, p, pretendFS{fs.Count, true})

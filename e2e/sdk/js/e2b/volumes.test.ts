@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { after, before, test } from "node:test";
-import { NotFoundError, Sandbox, Volume, VolumeError } from "e2b";
+import { Sandbox, Volume, VolumeNotFoundError, VolumePathNotFoundError } from "e2b";
 
 const name = `Shared_Data-${process.pid}`;
 let volume: Volume, box: Sandbox;
@@ -19,15 +19,15 @@ test("a volume keeps the name that it was given", async () => {
   assert.equal((await Volume.connect(volume.volumeId)).name, name);
   await assert.rejects(Volume.create(name), /already exists/);
   await assert.rejects(Volume.create("a/b"), /not valid/);
-  await assert.rejects(Volume.connect("volume-none"), NotFoundError);
+  await assert.rejects(Volume.connect("volume-none"), VolumeNotFoundError);
 });
 
 test("its files are served while no sandbox has it", async () => {
   assert.deepEqual(await volume.list("/"), []);
-  await assert.rejects(volume.writeFile("/in/a", "one"), NotFoundError);
+  await assert.rejects(volume.writeFile("/in/a", "one"), VolumePathNotFoundError);
   await volume.writeFile("/in/a", "one", { force: true });
-  await assert.rejects(volume.writeFile("/in/a", "two"), VolumeError);
-  await assert.rejects(volume.makeDir("/in"), VolumeError);
+  await assert.rejects(volume.writeFile("/in/a", "two"), /exists/);
+  await assert.rejects(volume.makeDir("/in"), /exists/);
   const made = await volume.makeDir("/private", { uid: 7, gid: 8, mode: 0o700 });
   assert.deepEqual([made.type, made.uid, made.gid, made.mode], ["directory", 7, 8, 0o700]);
   const changed = await volume.updateMetadata("/private", { uid: 0, mode: 0o750 });
@@ -50,8 +50,8 @@ test("a sandbox takes it over, and its user can write to it", async () => {
 
 test("no link or mount leads out of it", async () => {
   await sh("cd /mnt/data; ln -s /etc/passwd absolute; ln -s ../../etc relative; ln -s /top inside; mkdir over; sudo mount --bind /etc over");
-  for (const path of ["/absolute", "/relative/passwd", "/over/passwd", "/../../etc/passwd"]) await assert.rejects(volume.readFile(path), NotFoundError);
-  await assert.rejects(volume.writeFile("/relative/planted", "x"), NotFoundError);
+  for (const path of ["/absolute", "/relative/passwd", "/over/passwd", "/../../etc/passwd"]) await assert.rejects(volume.readFile(path), VolumePathNotFoundError);
+  await assert.rejects(volume.writeFile("/relative/planted", "x"), VolumePathNotFoundError);
   assert.equal(await volume.readFile("/inside"), "top");
   assert.equal((await volume.getInfo("/absolute")).target, "/etc/passwd");
 });
@@ -70,5 +70,5 @@ test("it outlives the sandbox", async () => {
   await box.kill();
   assert.equal(await volume.readFile("/unsynced"), "last word");
   assert.deepEqual([await Volume.destroy(volume.volumeId), await Volume.destroy(volume.volumeId)], [true, false]);
-  await assert.rejects(volume.readFile("/top"), NotFoundError);
+  await assert.rejects(volume.readFile("/top"), VolumePathNotFoundError);
 });
