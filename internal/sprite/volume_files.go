@@ -65,7 +65,7 @@ func (v *Volumes) UseFiles(ctx context.Context, org, id string, use FileUse) err
 		err = v.manager.useFiles(ctx, head, use)
 		if !errors.Is(err, errMoved) && !guest.HasCode(err, guest.CodeNoVolume) {
 			return err
-		} else if time.Now().After(giveUp) && !errors.Is(err, errMoved) {
+		} else if time.Now().After(giveUp) && guest.HasCode(err, guest.CodeNoVolume) {
 			return errorf(ErrConflict, "volume %s is attached, but not mounted; see `hob volume info %[1]s`", head.Volume.Name)
 		}
 		select {

@@ -46,6 +46,7 @@ test("a sandbox takes it over, and its user can write to it", async () => {
   assert.equal(await sh("cat /mnt/data/from-outside; stat -c ' %U' /mnt/data/from-outside"), "hello user");
   await assert.rejects(Sandbox.create({ volumeMounts: { "/data": name } }), /volumeMounts.*one writer/);
   await assert.rejects(Volume.destroy(volume.volumeId), /is attached/);
+  await assert.rejects(box.createSnapshot(), /volume/);
 });
 
 test("no link or mount leads out of it", async () => {

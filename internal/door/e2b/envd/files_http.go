@@ -92,9 +92,9 @@ func eachPart(form *multipart.Reader, given string, write func(string, io.Reader
 	files := 0
 	for range maxParts + 1 {
 		part, err := form.NextRawPart()
-		if err == io.EOF && files > 0 { //nolint:errorlint // a form that was cut short has io.EOF wrapped
+		if err == io.EOF && files > 0 { // a form that was cut short has it wrapped
 			return nil
-		} else if err == io.EOF { //nolint:errorlint // as above
+		} else if err == io.EOF {
 			return badRequest(`the form has no part named "file"`)
 		} else if err != nil {
 			return transfer.Malformed("form", err)
