@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/hob/hob/internal/guest"
 )
 
@@ -34,40 +36,42 @@ func addAccount(root, name string) error {
 		return nil
 	}
 	groups, _ := os.ReadFile(etc("group"))
-	uid := freeID(string(users), string(groups))
-	user := owner{uid, uid}
-	if group := fieldsOf(string(groups), name); len(group) > 2 {
-		if gid, ok := parseID(group[2]); ok {
-			user.gid = gid
-		}
-	}
-	home, shell := "/home/"+name, "/bin/bash"
+	user, shell := idsFor(name, string(users), string(groups)), "/bin/bash"
 	if _, err := os.Stat(root + shell); err != nil {
 		shell = "/bin/sh"
 	}
-
-	add := func(file, line string) error {
-		return editFile(etc(file), func(old string) string { return withEntry(joinGroups(old, name), line) })
-	}
-	addIfKept := func(file, line string) error {
-		if _, err := os.Stat(etc(file)); errors.Is(err, fs.ErrNotExist) {
-			return nil
-		}
-		return add(file, line)
-	}
 	// The rule is written even where there is no sudo, for when it is installed.
 	if err := errors.Join(
-		makeHome(filepath.Join(root, home), etc("skel"), user),
+		makeHome(filepath.Join(root, "home", name), etc("skel"), user),
 		os.MkdirAll(etc("sudoers.d"), 0o755),
 		os.WriteFile(etc("sudoers.d/"+name), []byte(name+" ALL=(ALL:ALL) NOPASSWD: ALL\n"), 0o440),
-		add("group", fmt.Sprintf("%s:x:%d:", name, user.gid)),
-		addIfKept("gshadow", name+":!::"),
-		addIfKept("shadow", name+":*:::::::"),
 	); err != nil {
 		return err
 	}
-	// This is last, so that the next call finishes what an interrupted one began.
-	return add("passwd", fmt.Sprintf("%s:x:%d:%d::%s:%s", name, user.uid, user.gid, home, shell))
+	for _, entry := range entriesFor(name, user, shell) {
+		if entry.optional && unix.Access(etc(entry.table), unix.F_OK) != nil {
+			continue
+		}
+		if err := editFile(etc(entry.table), func(old string) string { return withEntry(joinGroups(old, name), entry.line) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type tableEntry struct {
+	table, line string
+	optional    bool // an image need not have the table
+}
+
+// entriesFor ends with /etc/passwd, so that the next call finishes what an interrupted one began.
+func entriesFor(name string, user owner, shell string) []tableEntry {
+	return []tableEntry{
+		{"group", fmt.Sprintf("%s:x:%d:", name, user.gid), false},
+		{"gshadow", name + ":!::", true},
+		{"shadow", name + ":*:::::::", true},
+		{"passwd", fmt.Sprintf("%s:x:%d:%d::/home/%[1]s:%[4]s", name, user.uid, user.gid, shell), false},
+	}
 }
 
 // fieldsOf returns the fields of a name's line in a file like /etc/passwd, or nil.
@@ -103,8 +107,8 @@ func joinGroups(table, member string) string {
 	return strings.Join(lines, "\n")
 }
 
-// freeID returns the lowest id for people that is neither a user's nor a group's.
-func freeID(users, groups string) int {
+// idsFor returns the lowest id for people that is neither a user's nor a group's, and any group that has the name.
+func idsFor(name, users, groups string) owner {
 	taken := map[string]bool{}
 	for line := range strings.Lines(users + "\n" + groups) {
 		if fields := strings.Split(line, ":"); len(fields) > 2 {
@@ -115,7 +119,12 @@ func freeID(users, groups string) int {
 	for taken[strconv.Itoa(id)] {
 		id++
 	}
-	return id
+	if group := fieldsOf(groups, name); len(group) > 2 {
+		if gid, ok := parseID(group[2]); ok {
+			return owner{id, gid}
+		}
+	}
+	return owner{id, id}
 }
 
 // makeHome keeps whatever is there already.

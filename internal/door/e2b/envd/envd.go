@@ -69,11 +69,8 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 func (s *Server) Serve(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
 	token := r.Header.Get("X-Access-Token")
 	switch {
-	// Clients ask this when a stream breaks, so it must not undo the pause that broke it.
-	case r.URL.Path == "/health" && box.IsRunning():
-		w.WriteHeader(http.StatusNoContent)
 	case r.URL.Path == "/health":
-		NotRunning(w, box.ID)
+		s.serveHealth(w, r, box)
 	case isSigned(r):
 		s.serveSignedFor(w, r, box)
 	case token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(box.AccessToken)) != 1:
@@ -95,17 +92,29 @@ func (s *Server) serveAuthorised(w http.ResponseWriter, r *http.Request, box san
 	if user == "" {
 		user = box.User
 	}
+	var served error
 	err := s.Sandboxes.Use(r.Context(), box, "envd", func(ctx context.Context, c sprite.Computer) error {
-		return serveWhileRunning(s.mux, w, r.WithContext(context.WithValue(ctx, callKey{}, &call{box, c, user})))
+		served = serveWhileRunning(s.mux, w, r.WithContext(context.WithValue(ctx, callKey{}, &call{box, c, user})))
+		return served
 	})
 	switch {
-	case err == nil:
-	case errors.Is(err, errCutOff):
+	case errors.Is(served, errCutOff):
 		panic(http.ErrAbortHandler)
+	case err == nil:
 	case errors.Is(err, sandbox.ErrNotRunning) || errors.Is(err, sprite.ErrNotFound):
 		NotRunning(w, box.ID)
 	default:
 		fail(w, http.StatusServiceUnavailable, "the sandbox cannot be woken: "+err.Error())
+	}
+}
+
+// serveHealth needs no token. Clients ask it when a stream breaks, so it must not undo the pause that broke that.
+func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
+	defer s.Refusing(w, r)()
+	if box.IsRunning() {
+		w.WriteHeader(http.StatusNoContent)
+	} else {
+		NotRunning(w, box.ID)
 	}
 }
 
