@@ -59,6 +59,7 @@ func TestFullDev(t *testing.T) {
 	check(t, w.Client.Delete(ctx, must(w.Client.Create(ctx, client.CreateRequest{Name: newName(), Runtime: "dev"}))(t).Name))
 
 	t.Run("languages", w.testLanguages)
+	t.Run("as a sandbox", w.testSandboxUser)
 	t.Run("agents", w.testAgents)
 	t.Run("kernel", w.testKernel)
 	t.Run("postgresql", w.testPostgreSQL)

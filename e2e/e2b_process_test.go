@@ -37,8 +37,8 @@ func (b envdBox) testBadRequests(t *testing.T) {
 		want   string
 	}{
 		"no frame":           {"Start", nil, "zero messages"},
-		"half a header":      {"Start", good[:3], "invalid_argument: protocol error: incomplete envelope"},
-		"half a message":     {"Start", good[:9], "invalid_argument: protocol error: promised 26 bytes"},
+		"half a header":      {"Start", good[:3], "protocol error: incomplete envelope"},
+		"half a message":     {"Start", good[:9], "protocol error: promised 26 bytes"},
 		"unknown flags":      {"Start", slices.Concat([]byte{0x40}, good[1:]), "invalid envelope flags"},
 		"two messages":       {"Start", slices.Concat(good, good), "multiple messages"},
 		"no JSON":            {"Start", envdFramed("{"), "invalid_argument: unmarshal"},

@@ -135,7 +135,13 @@ func (n *Newborn) rehearse(ctx context.Context) error {
 	ctx, cancel := withBootLimit(ctx)
 	defer cancel()
 	agent := n.Guest.Agent
-	for _, argv := range [][]string{{"bash", "-c", "echo"}, {"sh", "-c", "echo"}, {"true"}} {
+	if err := agent.RehearseAccount(ctx); err != nil {
+		if _, refused := errors.AsType[*guest.Error](err); !refused {
+			return err
+		}
+	}
+	// A login shell runs id. Its profile is not rehearsed, since that may do anything.
+	for _, argv := range [][]string{{"bash", "-c", "echo $(id -u)"}, {"sh", "-c", "echo"}, {"true"}} {
 		run, err := agent.Exec(ctx, guest.Exec{Argv: argv, Stdin: true})
 		if _, refused := errors.AsType[*guest.Error](err); refused { // an image need have none of them
 			continue
