@@ -44,7 +44,8 @@ func TestFullASandboxNeedsNoBashOrUseradd(t *testing.T) {
 	t.Parallel()
 	h := shared(t)
 	image := ocitest.Image(t, v1.Config{Env: []string{"PATH=/usr/bin:/bin", "HOME=/root"}}, ocitest.AlpineLayer(t))
-	box := h.newEnvdBox(t, `"templateID":"`+ocitest.StartRegistry(t).Push(t, "plain:1", image)+`"`)
+	h.cliUser(t, "").ok("image", "import", ocitest.Layout(t, "", image), "no-bash")
+	box := h.newEnvdBox(t, `"templateID":"no-bash"`)
 	equal(t, "the user", box.sh(t, "touch mine; echo $0 $HOME $PWD $(stat -c %U:%G mine)"), "/bin/sh /home/user /home/user user:user")
 }
 

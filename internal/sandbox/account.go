@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/hob/hob/internal/guest"
-	"github.com/hob/hob/internal/sprite"
 )
 
 // PrepareAccount gives a guest the account DefaultUser, with a home and passwordless sudo, if its image lacks that.
@@ -14,8 +13,4 @@ func PrepareAccount(ctx context.Context, agent *guest.Client) error {
 		return fmt.Errorf("add the account %q: %w", DefaultUser, err)
 	}
 	return nil
-}
-
-func prepareAccount(ctx context.Context, _ Sandbox, c sprite.Computer) error {
-	return PrepareAccount(ctx, c.Agent)
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -104,7 +105,7 @@ func (s *Server) serveAuthorised(w http.ResponseWriter, r *http.Request, box san
 	case errors.Is(err, sandbox.ErrNotRunning) || errors.Is(err, sprite.ErrNotFound):
 		NotRunning(w, box.ID)
 	default:
-		fail(w, http.StatusServiceUnavailable, "the sandbox cannot be woken: "+err.Error())
+		fail(w, http.StatusServiceUnavailable, fmt.Sprintf("the sandbox cannot be woken: %.1000s", err))
 	}
 }
 
