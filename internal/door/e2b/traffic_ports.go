@@ -19,8 +19,8 @@ const (
 	trafficTokenHeader = "E2b-Traffic-Access-Token"
 	portVariable       = "${PORT}"
 
-	// portHold is short, since programs poll a port until it opens.
-	portHold        = 2 * time.Second
+	// portHold is for programs that start a server, wait as long as it takes on E2B, and ask once.
+	portHold        = 10 * time.Second
 	interpreterHold = time.Minute
 )
 
