@@ -13,7 +13,7 @@ import (
 
 func addRecipeFlags(cmd *cobra.Command) {
 	cmd.Flags().Bool("if-missing", false, "do nothing if the cache has it")
-	server.AddConfigFlags(cmd.Flags(), "image-cache", "mirror", "ca-cert", "agent", "conda-channel", "npm-registry", "micromamba", "cursor-installer")
+	server.AddConfigFlags(cmd.Flags(), "image-cache", "mirror", "ca-cert", "agent", "conda-channel", "npm-registry", "pypi-index", "micromamba", "cursor-installer")
 }
 
 func (a *app) buildRecipe(cmd *cobra.Command, name string) error {

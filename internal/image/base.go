@@ -189,7 +189,7 @@ func (b plan) build(ctx context.Context, out, work string, report *reporter) (Bu
 		}
 		remedy := aptRemedy
 		if len(b.recipe.layers) > 0 {
-			remedy += "\nFor the packages that are not Debian's, check --conda-channel and --npm-registry"
+			remedy += "\nFor the packages that are not Debian's, check --conda-channel, --npm-registry and --pypi-index"
 		}
 		return Built{}, fmt.Errorf("%w\nThis build needs %s. %s", err, b.recipe.needs, remedy)
 	}

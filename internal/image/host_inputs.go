@@ -28,11 +28,15 @@ func (b plan) hostInputs(ctx context.Context, report *reporter) (map[string][]by
 		return nil, nil
 	}
 	files := map[string][]byte{"guest/host/ca.pem": b.mirror.caBundle()}
-	for name, origin := range map[string]string{
+	origins := map[string]string{
 		"conda-channel":    cmp.Or(b.origins.CondaChannel, DefaultCondaChannel),
 		"npm-registry":     b.origins.npmRegistry(),
 		"cursor-installer": cmp.Or(b.origins.CursorInstaller, DefaultCursorInstaller),
-	} {
+	}
+	if b.recipe.name == CodeInterpreter { // no other build is to fail for what $PIP_INDEX_URL holds
+		origins["pypi-index"] = cmp.Or(b.origins.PyPIIndex, os.Getenv("PIP_INDEX_URL"), defaultPyPIIndex)
+	}
+	for name, origin := range origins {
 		if err := CheckOrigin(origin); err != nil && origin != NoInstaller {
 			return nil, fmt.Errorf("--%s: %w", name, err)
 		}

@@ -17,6 +17,7 @@ const (
 	NoInstaller = "none"
 
 	defaultNPMRegistry = "https://registry.npmjs.org"
+	defaultPyPIIndex   = "https://pypi.org/simple"
 	micromambaRelease  = "https://github.com/mamba-org/micromamba-releases/releases/latest/download/micromamba-linux-64"
 )
 
@@ -27,6 +28,8 @@ type Origins struct {
 	CondaChannel string
 	// NPMRegistry defaults to $npm_config_registry, and then to npm's own.
 	NPMRegistry string
+	// PyPIIndex defaults to $PIP_INDEX_URL, and then to PyPI's own.
+	PyPIIndex string
 	// Micromamba is the URL of that program. Default: the one on $PATH, or else its maker's newest release.
 	Micromamba string
 	// CursorInstaller is the URL of a bash script, or NoInstaller. Default: DefaultCursorInstaller.

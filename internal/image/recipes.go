@@ -16,6 +16,9 @@ import (
 //go:embed recipe all:layers
 var recipeFiles embed.FS
 
+// CodeInterpreter is the image with Jupyter kernels, and a server in front of them.
+const CodeInterpreter = "code-interpreter"
+
 // A recipe is base, and layers on top of it.
 type recipe struct {
 	name      string
@@ -31,6 +34,10 @@ var recipes = []recipe{
 	{
 		name: "dev", layers: []string{"dev", "cursor"}, without: []string{"nodejs", "npm"},
 		treeLimit: "10g", takes: "several minutes", needs: "6 GiB of memory and 4 GiB in the image cache",
+	},
+	{
+		name: CodeInterpreter, layers: []string{CodeInterpreter},
+		treeLimit: "6g", takes: "a few minutes", needs: "4 GiB of memory and 3 GiB in the image cache",
 	},
 }
 

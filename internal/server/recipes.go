@@ -18,8 +18,11 @@ var recipeSettings = []setting{{
 	name: "conda-channel", usage: "`URL` of conda-forge or a mirror, for building dev (default: " + image.DefaultCondaChannel + ")",
 	apply: func(c *Config, v string) error { c.Image.Origins.CondaChannel = v; return image.CheckOrigin(v) },
 }, {
-	name: "npm-registry", usage: "`URL` of the npm registry, for building dev (default: $npm_config_registry, or npm's own)",
+	name: "npm-registry", usage: "`URL` of the npm registry, for building dev and code-interpreter (default: $npm_config_registry, or npm's own)",
 	apply: func(c *Config, v string) error { c.Image.Origins.NPMRegistry = v; return image.CheckOrigin(v) },
+}, {
+	name: "pypi-index", usage: "`URL` of the Python package index, for building code-interpreter (default: $PIP_INDEX_URL, or PyPI's own)",
+	apply: func(c *Config, v string) error { c.Image.Origins.PyPIIndex = v; return image.CheckOrigin(v) },
 }, {
 	name: "micromamba", usage: "`URL` of micromamba, for building dev (default: the one on PATH, or its maker's release)",
 	apply: func(c *Config, v string) error { c.Image.Origins.Micromamba = v; return image.CheckOrigin(v) },
