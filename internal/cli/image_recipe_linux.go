@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hob/hob/internal/image"
+	"github.com/hob/hob/internal/interpreter/inguest"
 	"github.com/hob/hob/internal/server"
 )
 
@@ -63,5 +64,10 @@ func (a *app) offerBuild(ctx context.Context, built image.Built) {
 		a.note("The server has another build. If it shares this cache, it changes over within minutes.")
 	default:
 		a.note("The server has it.")
+		if built.Name == inguest.Image {
+			if _, err := c.EnsureImage(ctx, inguest.Template, a.imageProgress); err != nil {
+				a.note("The server has not made %s of it: %v", inguest.Template, err)
+			}
+		}
 	}
 }

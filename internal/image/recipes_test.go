@@ -27,7 +27,7 @@ func TestDevIsBaseAndItsLayers(t *testing.T) {
 		t.Error("a server without the build's origins would not find it")
 	}
 	_, _, err := Find(Settings{}, "../kernel")
-	wantError(t, err, "no recipe", "base or dev")
+	wantError(t, err, "no recipe", "base or dev or code-interpreter")
 }
 
 func TestOriginsTakeNoLogin(t *testing.T) {

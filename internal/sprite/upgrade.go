@@ -29,3 +29,8 @@ func (m *Manager) Upgrade(ctx context.Context, ref Ref) error {
 	}
 	return err
 }
+
+// IsCurrent reports whether memory that was saved on an origin wakes here, on the software that a new sprite would get.
+func (m *Manager) IsCurrent(origin catalog.Origin) bool {
+	return m.opts.Booter.CanWake(origin) == nil && len(m.opts.Booter.Outdated(origin)) == 0
+}

@@ -35,7 +35,7 @@ describe('limits', () => {
       const agent = await connect();
       t.after(() => agent.client.close());
       const tools = (await agent.tools()).filter((tool) => tool.name !== 'list_sprites');
-      assert.equal(tools.length, 27);
+      assert.equal(tools.length, 28);
       for (const tool of tools) await agent.fails(tool.name, argumentsFor(tool.inputSchema), /limited to sprites whose names start with/);
       await agent.fails('fork', { sprite: mine, names: [`${prefix}third`] }, /limited to/);
       for (const sprite of [`${mine}/../${other}`, `${mine}%2F..%2F${other}`, `${mine}?`]) await agent.fails('file_list', { sprite }, /no such sprite/);

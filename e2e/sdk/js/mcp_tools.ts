@@ -34,6 +34,11 @@ export function everyTool(title: string, connect: () => Promise<Agent>) {
       assert.match(binary.note, /not text/);
     });
 
+    it('says which image runs code', async () => {
+      await fails('run_code', { code: '1', timeout_seconds: 120 }, /code-interpreter-v1/);
+      agent.used.add('run_code'); // by mcp_code.suite.ts
+    });
+
     it('cuts long output in the middle, and gives all of it by pages', async () => {
       const whole = Array.from({ length: 12000 }, (_, i) => `é${i + 1}\n`).join('');
       const { stdout, stdout_bytes, note, session_id } = await call('exec', { cmd: 'seq -f é%g 12000', wait_seconds: 120 });

@@ -1,22 +1,66 @@
 package e2b
 
 import (
+	"context"
+	"errors"
 	"net/http"
+	"strings"
 
+	"github.com/hob/hob/internal/interpreter"
+	"github.com/hob/hob/internal/interpreter/inguest"
 	"github.com/hob/hob/internal/sandbox"
+	"github.com/hob/hob/internal/sprite"
 )
 
-const interpreterPort = 49999
+const (
+	interpreterPort   = inguest.Port
+	accessTokenHeader = "X-Access-Token"
+)
 
 // Interpreter is the parts of the code interpreter.
-type Interpreter struct{}
+type Interpreter struct{ Templates *interpreter.Templates }
 
 // interpreterTemplate returns the code interpreter's template, if the name is one of its names.
-func (d *Door) interpreterTemplate(*request, string) (from sandbox.Template, is bool, err error) {
-	return from, false, nil
+func (d *Door) interpreterTemplate(r *request, name string) (from sandbox.Template, is bool, err error) {
+	if name = strings.TrimSuffix(name, ":default"); name != inguest.Template && name != inguest.Image {
+		return from, false, nil
+	}
+	if own, err := d.Templates.Images.Find(r.Context(), r.caller, name); err == nil && own.Template != nil {
+		return from, false, nil // the caller has built one of that name
+	}
+	image, err := d.Interpreter.Templates.Find(r.Context(), r.caller)
+	if errors.Is(err, interpreter.ErrTaken) {
+		return from, false, nil
+	}
+	return sandbox.Template{ID: inguest.Template, Alias: inguest.Template, Image: image, User: sandbox.DefaultUser}, true, err
 }
 
-// serveInterpreter answers traffic for interpreterPort, whose tokens have not been checked.
+// serveInterpreter answers traffic for interpreterPort, whose tokens have not been checked. The SDKs send the traffic
+// token on every call, and older ones only the access token, on /execute.
 func (d *Door) serveInterpreter(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
-	http.NotFound(w, r)
+	if !hasHeaderToken(r, trafficTokenHeader, box.TrafficToken) && !hasHeaderToken(r, accessTokenHeader, box.AccessToken) {
+		d.refuseTraffic(w, r, trafficRefusal{
+			SandboxID: box.ID, Code: http.StatusUnauthorized,
+			Message: "The code interpreter's port is never public. Send the sandbox's trafficAccessToken in the header " + trafficTokenHeader + ".",
+		})
+		return
+	}
+	r = r.Clone(r.Context())
+	r.Header.Set(trafficTokenHeader, box.TrafficToken) // by which forward knows the owner
+	r.Header.Del(accessTokenHeader)
+	r.Header.Del(inguest.VariablesHeader)
+	if r.Method == http.MethodPost {
+		err := d.Sandboxes.Use(r.Context(), box, "url", func(_ context.Context, c sprite.Computer) error {
+			r.Header.Set(inguest.VariablesHeader, inguest.EncodeVariables(box.Variables(c)))
+			return nil
+		})
+		if errors.Is(err, sandbox.ErrNotRunning) || errors.Is(err, sprite.ErrNotFound) {
+			sandboxNotFound(box.ID).write(w, r)
+			return
+		} else if err != nil {
+			trafficRefusal{SandboxID: box.ID, Code: http.StatusServiceUnavailable, Message: "The sandbox cannot be woken: " + err.Error()}.write(w, r)
+			return
+		}
+	}
+	d.forward(w, r, box, interpreterPort)
 }

@@ -32,11 +32,16 @@ func encode(value any) []byte {
 }
 
 func encodeResult(value any) (*sdk.CallToolResult, error) {
+	var images []sdk.Content
+	if both, ok := value.(illustrated); ok {
+		value, images = both.value, both.images
+	}
 	text := encode(value)
 	if len(text) > maxResult {
 		return nil, fmt.Errorf("the call was carried out, but its result of %d KiB is over the limit of %d KiB; look with exec instead", len(text)>>10, maxResult>>10)
 	}
-	return &sdk.CallToolResult{Content: []sdk.Content{&sdk.TextContent{Text: string(text)}}, StructuredContent: json.RawMessage(text)}, nil
+	content := append([]sdk.Content{&sdk.TextContent{Text: string(text)}}, images...)
+	return &sdk.CallToolResult{Content: content, StructuredContent: json.RawMessage(text)}, nil
 }
 
 // explain adds what a model can do about an error.

@@ -52,6 +52,7 @@ func NewServer(opts Options) *sdk.Server {
 	t.server.AddReceivingMiddleware(t.hideWithheld)
 	t.addSpriteTools()
 	t.addExecTools()
+	t.addCodeTools()
 	t.addFileTools()
 	t.addServiceTools()
 	t.addCheckpointTools()

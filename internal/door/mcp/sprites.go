@@ -70,7 +70,7 @@ func getSprite(ctx context.Context, c *client.Client, in inSprite) (any, error) 
 
 func (t *toolbox) createSprite(ctx context.Context, c *client.Client, in struct {
 	Name        string            `json:"name" jsonschema:"Lower-case letters, digits and hyphens, at least 3"`
-	Image       string            `json:"image,omitempty" jsonschema:"An image of the server's, such as base or dev; by default the operator's choice"`
+	Image       string            `json:"image,omitempty" jsonschema:"An image of the server's, such as base, dev, or code-interpreter-v1 for run_code; by default the operator's choice"`
 	CPUs        int               `json:"cpus,omitempty" min:"1"`
 	RAMMB       int               `json:"ram_mb,omitempty" min:"1"`
 	Environment map[string]string `json:"environment,omitempty" jsonschema:"Variables for every command and service"`
