@@ -25,7 +25,7 @@ func (d *Door) interpreterTemplate(r *request, name string) (from sandbox.Templa
 	if name = strings.TrimSuffix(name, ":default"); name != inguest.Template && name != inguest.Image {
 		return from, false, nil
 	}
-	if own, err := d.Templates.Images.Find(r.Context(), r.caller, name); err == nil && own.Template != nil {
+	if own, err := d.Templates.Find(r.Context(), r.caller, name); err == nil && own.Image.Template != nil {
 		return from, false, nil // the caller has built one of that name
 	}
 	image, err := d.Interpreter.Templates.Find(r.Context(), r.caller)
@@ -51,7 +51,7 @@ func (d *Door) serveInterpreter(w http.ResponseWriter, r *http.Request, box sand
 	r.Header.Del(inguest.VariablesHeader)
 	if r.Method == http.MethodPost {
 		err := d.Sandboxes.Use(r.Context(), box, "url", func(_ context.Context, c sprite.Computer) error {
-			r.Header.Set(inguest.VariablesHeader, inguest.EncodeVariables(box.Variables(c)))
+			addVariables(r, box, c)
 			return nil
 		})
 		if errors.Is(err, sandbox.ErrNotRunning) || errors.Is(err, sprite.ErrNotFound) {
@@ -63,4 +63,11 @@ func (d *Door) serveInterpreter(w http.ResponseWriter, r *http.Request, box sand
 		}
 	}
 	d.forward(w, r, box, interpreterPort)
+}
+
+// addVariables tells the kernels what they cannot know, having been started before the sandbox was.
+func addVariables(r *http.Request, box sandbox.Sandbox, c sprite.Computer) {
+	if r.Method == http.MethodPost {
+		r.Header.Set(inguest.VariablesHeader, inguest.EncodeVariables(box.Variables(c)))
+	}
 }
