@@ -53,10 +53,10 @@ var exchanges = map[string]exchange{
 	"Resume":   commandCall(Request{Resume: &wake}),
 	"Shutdown": commandCall(Request{Shutdown: &Shutdown{Grace: time.Second}}),
 	"Stat":     plainCall((*Client).Stat, Stat{place, true}, file),
-	"Mkdir":    plainCall((*Client).Mkdir, Mkdir{place, new(uint32(0)), true}, file),
+	"Mkdir":    plainCall((*Client).Mkdir, Mkdir{At: place, Mode: new(uint32(0)), AsRoot: true}, file),
 	"Symlink":  plainCall((*Client).Symlink, Symlink{place, "b", true}, file),
 	"Delete":   plainCall((*Client).Delete, Delete{place, true}, changes),
-	"Rename":   plainCall((*Client).Rename, Rename{place, "b"}, change),
+	"Rename":   plainCall((*Client).Rename, Rename{At: place, Dest: "b"}, change),
 	"Copy":     plainCall((*Client).Copy, Copy{place, "b", true, true, true}, changes),
 	"Chmod":    plainCall((*Client).Chmod, Chmod{place, 0o755, true}, changes),
 	"Chown":    plainCall((*Client).Chown, Chown{place, "root", "5", true}, changes),
@@ -84,15 +84,15 @@ var exchanges = map[string]exchange{
 		return []any{d.Extent, string(data)}, err
 	}, []any{Extent{5, 2, 3, true}, "out"}},
 	"Write": {func(ctx context.Context, c *Client) (any, error) {
-		return c.Write(ctx, Write{place, new(uint32(0o600)), true, true}, strings.NewReader("in"))
+		return c.Write(ctx, Write{At: place, Mode: new(uint32(0o600)), Parents: true, AsRoot: true}, strings.NewReader("in"))
 	}, file},
 	"List": {func(ctx context.Context, c *Client) (any, error) {
-		path, entries, err := c.List(ctx, List{place, true, "*"})
+		path, entries, err := c.List(ctx, List{At: place, Recursive: true, Pattern: "*"})
 		return []any{path, entries}, err
 	}, []any{"/srv", []Entry{file}}},
 	"Watch": {func(ctx context.Context, c *Client) (any, error) {
-		return drainSeries(c.Watch(ctx, Watch{"/srv", []string{"a"}, true}))
-	}, []any{[]string{"/srv/a"}, FileEvent{"/srv/a", "create", 1, 2, true}}},
+		return drainSeries(c.Watch(ctx, Watch{Dir: "/srv", Paths: []string{"a"}, Recursive: true}))
+	}, []any{[]string{"/srv/a"}, FileEvent{Path: "/srv/a", Event: "create", At: 1, Size: 2, IsDir: true}}},
 	"Dial": {func(ctx context.Context, c *Client) (any, error) {
 		conn, err := c.Dial(ctx, Dial{"localhost", 80})
 		if err != nil {
