@@ -10,9 +10,11 @@ import (
 
 	"github.com/hob/hob/internal/archive"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store/storetest"
 	"github.com/hob/hob/internal/vm"
+	"github.com/hob/hob/internal/vm/vmtest"
 )
 
 func TestASandboxStaysAwakeUntilItsDeadlinePurgesIt(t *testing.T) {
@@ -111,6 +113,12 @@ func TestAPausedSandboxWaitsForAResume(t *testing.T) {
 		h.wantError("a timeout", h.SetTimeout(h.ctx, box, time.Hour), ErrPaused)
 		h.want("at first", h.state(box), "paused, warm")
 		wait(50 * time.Minute)
+		h.vmm.SetStreams(func(_ context.Context, _ *vmtest.Machine, r *guest.Request, s *guest.Stream) error {
+			if r.Activity == nil {
+				return vmtest.ErrDefault
+			}
+			return s.Send(guest.KindReply, guest.Activity{Detached: 1})
+		})
 		check(h.Sprites.Use(h.ctx, box.Ref(), "native", func(sprite.Computer) error { return nil }))
 		h.want("after a request to its sprite", h.state(box), "paused, awake")
 		wait(50 * time.Minute)
@@ -165,5 +173,21 @@ func TestASlowStartIsNotCountedAndAFailedOneLeavesNothing(t *testing.T) {
 		_, err := h.Create(ctx, admin, h.base, sprite.Settings{Sandbox: &catalog.Sandbox{Lifecycle: life{TimeoutSeconds: 600, AutoPause: true}}})
 		h.wantError("a create whose caller left", err, context.Canceled)
 		h.want("what is left", h.keys("sandboxes/")+h.keys("orgs/default/settings/"), 0)
+	})
+}
+
+func TestAPauseCutsOffARequestToTheSprite(t *testing.T) {
+	withHost(t, func(h *host) {
+		box := h.create(life{TimeoutSeconds: 10, AutoPause: true})
+		go func() {
+			_ = h.Sprites.Use(h.ctx, box.Ref(), "console", func(c sprite.Computer) error {
+				<-c.Agent.Done()
+				return nil
+			})
+		}()
+		wait(24 * time.Second)
+		h.want("while it waits", h.state(box), "paused, awake")
+		wait(10 * time.Second)
+		h.want("afterwards", h.state(box), "paused, cold")
 	})
 }

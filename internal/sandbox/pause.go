@@ -11,8 +11,12 @@ import (
 	"github.com/hob/hob/internal/vm"
 )
 
-// healthLimit is how long an agent has to show that it is alive.
-const healthLimit = 10 * time.Second
+const (
+	// healthLimit is how long an agent has to show that it is alive.
+	healthLimit = 10 * time.Second
+	// restLimit is how long a pause can keep a kill or a resume waiting.
+	restLimit = 2 * time.Minute
+)
 
 // CheckHealth fails if a sandbox is awake and its agent does not answer.
 func (s *Service) CheckHealth(ctx context.Context, box Sandbox) error {
@@ -46,7 +50,10 @@ func (s *Service) Pause(ctx context.Context, box Sandbox, diskOnly bool) error {
 
 // putToRest is for a sandbox whose record says that it is paused.
 func (s *Service) putToRest(ctx context.Context, box Sandbox) error {
-	s.desks.dismiss(box.Ref())()
+	ctx, cancel := context.WithTimeout(ctx, restLimit)
+	defer cancel()
+	awaitGone := s.desks.dismiss(box.Ref())
+	awaitGone()
 	if box.Pause.DiskOnly {
 		return s.Sprites.PowerOff(ctx, box.Ref())
 	}

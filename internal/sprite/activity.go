@@ -62,6 +62,9 @@ func (w *watcher) judge(now sample, rule string, idle time.Duration) (reasons []
 	for len(w.samples) > 2 && now.at.Sub(w.samples[1].at) >= window {
 		w.samples = w.samples[1:]
 	}
+	if rule == sleepPaused {
+		return nil, true
+	}
 	first, last := w.samples[0], w.samples[max(len(w.samples)-2, 0)]
 	if now.inside.Output != last.inside.Output {
 		w.outputAt = now.at
@@ -143,7 +146,7 @@ func (s *sprite) watchForIdle(ctx context.Context, g *pool.Guest, volume *disk.V
 // wakeForReply catches a reply that comes after the sprite was judged not to be waiting for one.
 func (s *sprite) wakeForReply(g *pool.Guest) {
 	s.update(func() {
-		if s.guest == g && s.goal == doze && s.drowsy && sleepRule(s.settings) != SleepStrict {
+		if s.guest == g && s.goal == doze && s.drowsy && s.settings.Sleep != SleepStrict && !s.settings.Sandbox.IsPaused() {
 			s.wantLocked(run)
 		}
 	})

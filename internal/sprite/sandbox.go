@@ -8,14 +8,17 @@ import (
 	"github.com/hob/hob/internal/pool"
 )
 
-// sleepAtDeadline is the rule of a sandbox that runs. Nobody can ask for it.
-const sleepAtDeadline = "deadline"
+// The rules of a sandbox, which nobody can ask for.
+const (
+	sleepAtDeadline = "deadline"
+	sleepPaused     = "paused" // only requests keep it awake
+)
 
 // sleepRule is the rule that was asked for, as a sandbox's state bends it.
 func sleepRule(s Settings) string {
 	switch {
 	case s.Sandbox.IsPaused():
-		return SleepStrict
+		return sleepPaused
 	case (s.Sleep == "" || s.Sleep == SleepAuto) && s.Sandbox != nil && !s.Sandbox.Kept:
 		return sleepAtDeadline
 	}

@@ -14,12 +14,17 @@ import (
 	"github.com/hob/hob/internal/sprite"
 )
 
-// maxTemplateLookups bounds the tries of a create whose template is replaced under it.
-const maxTemplateLookups = 3
+const (
+	// maxTemplateLookups bounds the tries of a create whose template is replaced under it.
+	maxTemplateLookups = 3
+	// mcpTemplate is the one that SDKs ask for when they are given mcp.
+	mcpTemplate = "mcp-gateway"
+)
 
 var idempotencyKeyPattern = regexp.MustCompile(`^[a-z0-9-]{0,255}$`)
 
-// newSandbox has no field "secure", because every sandbox has tokens.
+// newSandbox has no field "secure", because every sandbox has tokens, and none "mcp", because the SDK itself starts
+// the gateway with that, and fails if the template has none.
 type newSandbox struct {
 	TemplateID   string            `json:"templateID"`
 	Metadata     map[string]string `json:"metadata"`
@@ -32,7 +37,6 @@ type newSandbox struct {
 		Enabled bool `json:"enabled"`
 	} `json:"autoResume"`
 
-	MCP map[string]any `json:"mcp"`
 	IAM struct {
 		Tokens map[string]any `json:"tokens"`
 	} `json:"iam"`
@@ -45,8 +49,6 @@ type newSandbox struct {
 
 func (b newSandbox) check() error {
 	switch diskOnly := isFalse(b.AutoPauseMemory); {
-	case b.MCP != nil:
-		return refuse(http.StatusNotImplemented, "mcp is not supported: hob has no MCP gateway; start the server in the sandbox with a command, and reach it by its port")
 	case len(b.IAM.Tokens) > 0:
 		return refuse(http.StatusNotImplemented, "iam is not supported: hob issues no workload identity tokens to a sandbox; put a secret in its requests with network.rules")
 	case b.TemplateID == "":
@@ -117,6 +119,9 @@ func (d *Door) create(r *request) error {
 func (d *Door) createFrom(r *request, template string, settings sprite.Settings) (sandbox.Sandbox, error) {
 	for lookups := 1; ; lookups++ {
 		from, err := d.findTemplate(r, template)
+		if err != nil && template == mcpTemplate && refusalOf(err).Code == http.StatusNotFound {
+			err = refuse(http.StatusNotImplemented, "mcp is not supported unless you build a template that has the program %s; hob comes with none", mcpTemplate)
+		}
 		if err != nil {
 			return sandbox.Sandbox{}, err
 		}
