@@ -3,6 +3,7 @@ package e2e
 import (
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -22,9 +23,9 @@ var (
 // controlRoutes reads the door's source, so that no new route can go untested.
 func controlRoutes(t *testing.T) (routes []string) {
 	t.Helper()
-	for _, path := range must(filepath.Glob(checkout.Path("internal/door/e2b/*.go")))(t) {
-		for _, match := range controlPattern.FindAllStringSubmatch(string(must(os.ReadFile(path))(t)), -1) {
-			if !strings.HasSuffix(path, "_test.go") {
+	for _, file := range must(filepath.Glob(checkout.Path("internal/door/e2b/*.go")))(t) {
+		for _, match := range controlPattern.FindAllStringSubmatch(string(must(os.ReadFile(file))(t)), -1) {
+			if !strings.HasSuffix(file, "_test.go") {
 				routes = append(routes, match[1])
 			}
 		}
@@ -66,6 +67,7 @@ func TestE2BKeyWithPrefixHasOnlyItsOwn(t *testing.T) {
 		"/sandboxes/": other,
 		"/volumes/":   made("POST /volumes", `{"name":"`+name+`"}`, "volumeID"),
 		"/secrets/":   made("POST /secrets", `{"name":"`+name+`","value":"secret"}`, "secretID"),
+		"/templates/": strings.TrimSuffix(path.Base(made("POST /sandboxes/"+other+"/snapshots", `{"memory":false}`, "snapshotID")), ":default"),
 	}
 	for _, route := range append(controlRoutes(t), "GET /sandboxes/metrics?sandbox_ids="+other) {
 		if strings.HasPrefix(route, "GET ") && !strings.Contains(route, "{") {
@@ -77,10 +79,15 @@ func TestE2BKeyWithPrefixHasOnlyItsOwn(t *testing.T) {
 		for folder, id := range theirs {
 			if strings.Contains(route, folder+"{id}") {
 				r := apiRequest{route: controlWildcard.ReplaceAllString(route, id), token: token, body: `{"value":"changed"}`}
-				h.control(t, r).wantControlRefusal(t, http.StatusNotFound, "")
+				if reply := h.control(t, r); folder != "/templates/" {
+					reply.wantControlRefusal(t, http.StatusNotFound, "")
+				} else if reply.status < http.StatusBadRequest { // some of these are refused before the template is looked for
+					t.Errorf("%s: got %d %.300s", route, reply.status, reply.body)
+				}
 			}
 		}
 	}
+	h.control(t, apiRequest{route: "POST /sandboxes", token: token, body: `{"templateID":"` + theirs["/templates/"] + `"}`}).wantStatus(t, http.StatusNotFound)
 	contains(t, "its list", h.control(t, apiRequest{route: "GET /v2/sandboxes", token: token}).body, own)
 	h.control(t, apiRequest{route: "DELETE /sandboxes/" + own, token: token}).wantStatus(t, http.StatusNoContent)
 	equal(t, "in the trash", len(must(h.Client.Deleted(within(t), client.ListOptions{Prefix: "control-"}))(t).Sprites), 0)
