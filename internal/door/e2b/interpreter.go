@@ -1,7 +1,6 @@
 package e2b
 
 import (
-	"context"
 	"errors"
 	"net/http"
 	"strings"
@@ -49,19 +48,6 @@ func (d *Door) serveInterpreter(w http.ResponseWriter, r *http.Request, box sand
 	r.Header.Set(trafficTokenHeader, box.TrafficToken) // by which forward knows the owner
 	r.Header.Del(accessTokenHeader)
 	r.Header.Del(inguest.VariablesHeader)
-	if r.Method == http.MethodPost {
-		err := d.Sandboxes.Use(r.Context(), box, "url", func(_ context.Context, c sprite.Computer) error {
-			addVariables(r, box, c)
-			return nil
-		})
-		if errors.Is(err, sandbox.ErrNotRunning) || errors.Is(err, sprite.ErrNotFound) {
-			sandboxNotFound(box.ID).write(w, r)
-			return
-		} else if err != nil {
-			trafficRefusal{SandboxID: box.ID, Code: http.StatusServiceUnavailable, Message: "The sandbox cannot be woken: " + err.Error()}.write(w, r)
-			return
-		}
-	}
 	d.forward(w, r, box, interpreterPort)
 }
 

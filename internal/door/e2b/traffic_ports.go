@@ -57,7 +57,12 @@ func (d *Door) forward(w http.ResponseWriter, r *http.Request, box sandbox.Sandb
 		p.Host = strings.ReplaceAll(box.Network.MaskHost, portVariable, strconv.Itoa(port))
 	}
 	p.Using = func(ctx context.Context, use func(context.Context, sprite.Computer) error) error {
-		return d.Sandboxes.Use(ctx, box, "url", use)
+		return d.Sandboxes.Use(ctx, box, "url", func(ctx context.Context, c sprite.Computer) error {
+			if port == interpreterPort {
+				addVariables(r, box, c)
+			}
+			return use(ctx, c)
+		})
 	}
 	p.Fail = func(f ingress.Failure) {
 		why := trafficRefusal{SandboxID: box.ID, Port: port, Code: f.Status, Message: f.Message}
