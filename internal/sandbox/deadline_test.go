@@ -191,3 +191,15 @@ func TestAPauseCutsOffARequestToTheSprite(t *testing.T) {
 		h.want("afterwards", h.state(box), "paused, cold")
 	})
 }
+
+func TestAKeepThatIsBeingWrittenBeatsTheDeadline(t *testing.T) {
+	withHost(t, func(h *host) {
+		box := h.create(life{TimeoutSeconds: 10})
+		wait(9 * time.Second)
+		h.store.Inject(storetest.Always(storetest.Stall, "orgs/default/settings/", storetest.Put))
+		time.AfterFunc(5*time.Second, func() { h.store.Inject(nil) })
+		must(h.Sprites.Update(h.ctx, box.Ref(), sprite.Keep))
+		wait(time.Hour)
+		h.want("afterwards", h.state(box), "running, cold")
+	})
+}
