@@ -1,0 +1,60 @@
+//go:build full
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/oci/ocitest"
+	"github.com/hob/hob/internal/rig"
+)
+
+func TestFullE2BABuildThatIsKilledEndsAndLeavesNoSprite(t *testing.T) {
+	t.Parallel()
+	h := newHost(t)
+	u, cli := templateUser{t, h, rig.Token}, h.cliUser(t, "")
+	done := u.build("done", `{}`)
+	path := u.begin("cut", `{"startCmd": "sleep 9999", "readyCmd": "false"}`)
+	eventually(t, "the sprite that starts it", func() bool { return strings.Contains(cli.ok("list"), "priming-") })
+	h.Kill()
+	check(t, h.Start(t.Context()))
+	cli = h.cliUser(t, "")
+	contains(t, "the build", u.await(path).Reason.Message, "the server stopped")
+	equal(t, "the earlier build", u.await("/templates/"+done.TemplateID+"/builds/"+done.BuildID).Status, "ready")
+	u.want(404, "GET", "/templates/aliases/cut", "")
+	u.want(201, "POST", "/v2/sandboxes", `{"templateID": "`+done.TemplateID+`"}`)
+	eventually(t, "that sprite's end", func() bool { return !strings.Contains(cli.ok("list"), "priming-") })
+	equal(t, "it is in the trash", strings.Contains(cli.ok("list", "--deleted"), "priming-"), false)
+	cli.ok("fsck")
+}
+
+func TestFullE2BBuildsFromAPrivateImageAndFromATemplate(t *testing.T) {
+	t.Parallel()
+	registry := ocitest.StartPrivateRegistry(t)
+	registry.Push(t, "app:1", ocitest.Alpine(t))
+	h := newHost(t, "--route", "registry.test:80="+registry.Host, "--log-level", "debug")
+	u := templateUser{t, h, rig.Token}
+	const from = `"fromImage": "registry.test/app:1"`
+	contains(t, "with no login", u.await(u.begin("small", "{"+from+"}")).Reason.Message, "wants a login")
+	u.build("small", fmt.Sprintf(`{%s, "fromImageRegistry": {"type": "registry", "username": %q, "password": %q}, "steps": [
+		{"type": "USER", "args": ["worker"]}, {"type": "WORKDIR", "args": ["/srv"]}, {"type": "ENV", "args": ["WORD", "first"]}],
+		"startCmd": "echo $WORD $(id -un) $PWD >> /tmp/starts; exec sleep 9999", "readyCmd": "pgrep -x sleep"}`, from, ocitest.User, ocitest.Password))
+	if found := filesWith(t, h.Data, ocitest.Password); len(found) > 0 || strings.Contains(h.Log(), ocitest.Password) {
+		t.Errorf("the password is in the log, or in %q", found)
+	}
+
+	u.build("derived", `{"fromTemplate": "small", "steps": [{"type": "ENV", "args": ["WORD", "$WORD,second"]}]}`)
+	cli := h.cliUser(t, "")
+	h.ociCreate(cli, "derived")
+	equal(t, "what has started", cli.ociShell("tail -n 1 /tmp/starts; pgrep -x sleep | wc -l; id -un"), "first,second worker /srv\n1\nuser")
+
+	failed := u.await(u.begin("derived", `{"fromTemplate": "small", "startCmd": "exit 4", "readyCmd": "false"}`))
+	equal(t, "a start that fails", failed.Reason.Step+": "+failed.Reason.Message, "finalize: start command failed: exit status 4")
+
+	cli.ok("image", "save", "mine")
+	contains(t, "a build over another image", u.want(409, "POST", "/v3/templates", `{"name": "mine"}`).Message, "no template")
+	equal(t, "its processes", cliJSON[client.Image](cli, "image", "show", "derived").Processes, true)
+}
