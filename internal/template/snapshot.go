@@ -15,9 +15,11 @@ import (
 	"github.com/hob/hob/internal/sandbox"
 )
 
-// Snapshot saves a sandbox, which runs on, as a template. With no reference it gets a new name.
+// Snapshot saves a sandbox that runs, and goes on running, as a template. With no reference it gets a new name.
 func (s *Service) Snapshot(ctx context.Context, caller auth.Principal, box sandbox.Sandbox, reference string, diskOnly bool) (catalog.Image, error) {
-	if reference == "" {
+	if !box.IsRunning() { // copying its memory could wake it
+		return catalog.Image{}, sandbox.ErrPaused
+	} else if reference == "" {
 		reference = "snapshot-" + strings.ToLower(rand.Text()[:12])
 	}
 	name, tags, err := newName(caller, reference, nil)

@@ -34,7 +34,10 @@ async def test_a_snapshot_of_the_disk_has_no_processes():
     box = await AsyncSandbox.create()
     try:
         await box.commands.run("echo kept > note; echo lost > /dev/shm/note")
-        snapshot = await box.create_snapshot(name="py-disk:one", memory=False)
+        snapshot = await box.create_snapshot(name="py-disk:one", mode="filesystem")
+        await box.pause(mode="filesystem")
+        with pytest.raises(SandboxException, match="paused"):
+            await box.create_snapshot()
     finally:
         await box.kill()
     assert snapshot.snapshot_id == "default/py-disk:one"
