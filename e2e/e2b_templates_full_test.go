@@ -28,7 +28,7 @@ func TestFullE2BABuildThatIsKilledEndsAndLeavesNoSprite(t *testing.T) {
 	u.want(201, "POST", "/v2/sandboxes", `{"templateID": "`+done.TemplateID+`"}`)
 	eventually(t, "that sprite's end", func() bool { return !strings.Contains(cli.ok("list"), "priming-") })
 	equal(t, "it is in the trash", strings.Contains(cli.ok("list", "--deleted"), "priming-"), false)
-	cli.ok("fsck")
+	cli.ok("admin", "fsck")
 }
 
 func TestFullE2BBuildsFromAPrivateImageAndFromATemplate(t *testing.T) {
@@ -40,7 +40,7 @@ func TestFullE2BBuildsFromAPrivateImageAndFromATemplate(t *testing.T) {
 	const from = `"fromImage": "registry.test/app:1"`
 	contains(t, "with no login", u.await(u.begin("small", "{"+from+"}")).Reason.Message, "wants a login")
 	u.build("small", fmt.Sprintf(`{%s, "fromImageRegistry": {"type": "registry", "username": %q, "password": %q}, "steps": [
-		{"type": "USER", "args": ["worker"]}, {"type": "WORKDIR", "args": ["/srv"]}, {"type": "ENV", "args": ["WORD", "first"]}],
+		{"type": "USER", "args": ["worker", "true"]}, {"type": "WORKDIR", "args": ["/srv"]}, {"type": "ENV", "args": ["WORD", "first"]}],
 		"startCmd": "echo $WORD $(id -un) $PWD >> /tmp/starts; exec sleep 9999", "readyCmd": "pgrep -x sleep"}`, from, ocitest.User, ocitest.Password))
 	if found := filesWith(t, h.Data, ocitest.Password); len(found) > 0 || strings.Contains(h.Log(), ocitest.Password) {
 		t.Errorf("the password is in the log, or in %q", found)

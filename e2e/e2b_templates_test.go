@@ -74,7 +74,9 @@ func (u templateUser) await(path string) (answer templateAnswer) {
 func (u templateUser) build(name, recipe string) templateAnswer {
 	u.t.Helper()
 	answer := u.await(u.begin(name, recipe))
-	equal(u.t, "the outcome of "+name, answer.Status+answer.Reason.Message, "ready")
+	if answer.Status != "ready" {
+		u.t.Fatalf("the build of %s failed: %+v", name, answer.Reason)
+	}
 	return answer
 }
 
