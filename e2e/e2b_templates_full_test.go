@@ -41,20 +41,26 @@ func TestFullE2BBuildsFromAPrivateImageAndFromATemplate(t *testing.T) {
 	contains(t, "with no login", u.await(u.begin("small", "{"+from+"}")).Reason.Message, "wants a login")
 	u.build("small", fmt.Sprintf(`{%s, "fromImageRegistry": {"type": "registry", "username": %q, "password": %q}, "steps": [
 		{"type": "USER", "args": ["worker", "true"]}, {"type": "WORKDIR", "args": ["/srv"]}, {"type": "ENV", "args": ["WORD", "first"]}],
-		"startCmd": "echo $WORD $(id -un) $PWD >> /tmp/starts; exec sleep 9999", "readyCmd": "pgrep -x sleep"}`, from, ocitest.User, ocitest.Password))
+		"startCmd": "echo $WORD $(id -un) $PWD > /dev/shm/start; exec sleep 9999", "readyCmd": "test -s /dev/shm/start"}`, from, ocitest.User, ocitest.Password))
 	if found := filesWith(t, h.Data, ocitest.Password); len(found) > 0 || strings.Contains(h.Log(), ocitest.Password) {
 		t.Errorf("the password is in the log, or in %q", found)
 	}
 
-	u.build("derived", `{"fromTemplate": "small", "steps": [{"type": "ENV", "args": ["WORD", "$WORD,second"]}]}`)
+	b := u.want(202, "POST", "/v3/templates", `{"name": "derived", "minFreeDiskMb": 204800}`)
+	path := "/templates/" + b.TemplateID + "/builds/" + b.BuildID
+	u.want(202, "POST", "/v2"+path, `{"fromTemplate": "small", "steps": [{"type": "ENV", "args": ["WORD", "$WORD,second"]}]}`)
+	if answer := u.await(path); answer.Status != "ready" {
+		t.Fatalf("the build failed: %+v", answer.Reason)
+	}
 	cli := h.cliUser(t, "")
 	h.ociCreate(cli, "derived")
-	equal(t, "what has started", cli.ociShell("tail -n 1 /tmp/starts; pgrep -x sleep | wc -l; id -un"), "first,second worker /srv\n1\nuser")
+	equal(t, "what has started", cli.ociShell("cat /dev/shm/start; id -un"), "first,second worker /srv\nuser")
 
 	failed := u.await(u.begin("derived", `{"fromTemplate": "small", "startCmd": "exit 4", "readyCmd": "false"}`))
 	equal(t, "a start that fails", failed.Reason.Step+": "+failed.Reason.Message, "finalize: start command failed: exit status 4")
 
 	cli.ok("image", "save", "mine")
 	contains(t, "a build over another image", u.want(409, "POST", "/v3/templates", `{"name": "mine"}`).Message, "no template")
-	equal(t, "its processes", cliJSON[client.Image](cli, "image", "show", "derived").Processes, true)
+	kept := cliJSON[client.Image](cli, "image", "show", "derived")
+	equal(t, "it has its processes and a larger disk", kept.Processes && kept.DiskBytes > 200<<30, true)
 }
