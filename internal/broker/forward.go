@@ -92,7 +92,7 @@ func (x *exchange) outgoing() (*http.Request, error) {
 	if out.Header["User-Agent"] == nil {
 		out.Header.Set("User-Agent", "") // which sends none
 	}
-	if len(x.uses) > 0 || len(x.injected.masked) > 0 {
+	if len(x.uses) > 0 || len(x.injected.headers) > 0 {
 		for _, name := range rerouting {
 			deleteHeader(out.Header, name)
 		}

@@ -65,6 +65,9 @@ func (x *exchange) prepareInjection(org string) error {
 	for _, rule := range all.For(x.to.host) {
 		x.injected.pattern = rule.Domain
 		for name, parts := range rule.Headers {
+			if isSameHeader(name, "Content-Type") && x.judgesMethods() { // the body is searched for an override as the type that the guest gave
+				return forbid("a connector here has rules about methods, so the headers for %s cannot include %s; have the program send it", rule.Domain, name)
+			}
 			expected, isConditional := rule.Expected[name]
 			h := injectedHeader{name: name, remove: isConditional && !slices.Equal(x.r.Header.Values(name), []string{expected})}
 			var err error
@@ -74,7 +77,10 @@ func (x *exchange) prepareInjection(org string) error {
 			x.injected.headers = append(x.injected.headers, h)
 		}
 	}
-	x.masks = x.masks.with(slices.Concat(slices.Collect(maps.Values(x.injected.masked))...)...)
+	// Whoever chooses a mask can test guesses at a connector's secret, or spoil its mask with one that overlaps it.
+	if all.Owner == "" || len(x.masks) == 0 {
+		x.masks = x.masks.with(slices.Concat(slices.Collect(maps.Values(x.injected.masked))...)...)
+	}
 	return nil
 }
 
@@ -88,7 +94,7 @@ func (x *exchange) fill(org, owner, name string, parts []policy.ValuePart) (stri
 		if err != nil {
 			return "", err
 		}
-		x.injected.mask(x.injectedSecrets, owner+"/"+part.Secret, secret)
+		x.injected.mask(x.injectedSecrets, owner+"/"+part.Secret, connector.NewSecret(strings.TrimSpace(secret.Reveal()))) // as it may be echoed
 		if value.WriteString(secret.Reveal()); value.Len() > maxHeaderBytes {
 			return "", fmt.Errorf("with its secrets it is longer than %d KiB", maxHeaderBytes>>10)
 		}
@@ -96,7 +102,7 @@ func (x *exchange) fill(org, owner, name string, parts []policy.ValuePart) (stri
 	if len(parts) == 1 && len(parts[0].Text) >= minMaskedText && credentialHeader.MatchString(name) {
 		x.injected.mask(x.injectedSecrets, "\x00"+parts[0].Text, connector.NewSecret(parts[0].Text))
 	}
-	return value.String(), nil
+	return strings.Trim(value.String(), " \t"), nil // or HTTP/2 would send it malformed
 }
 
 func (in injected) mask(known *knownSecrets, id string, secret connector.Secret) {

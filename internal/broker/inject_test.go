@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/hob/hob/internal/connector"
@@ -23,7 +24,7 @@ func (w *world) inject(rules ...policy.Injection) {
 		if org != "org" || owner != "ci-" || reference != "known" {
 			return connector.Secret{}, errors.New("there is no such secret")
 		}
-		return connector.NewSecret(storedSecret), nil
+		return connector.NewSecret(storedSecret + " "), nil
 	}
 }
 
@@ -39,7 +40,8 @@ func TestTheMostSpecificInjectionAloneApplies(t *testing.T) {
 		"https://a.test": "wide1", "https://xa.test": "wide1", "https://c.b.a.test": "narrow", "https://b.a.test": "exact",
 		"https://spared.a.test": "own", "https://a.test.example": "own", "https://a.test:8443": "own", "http://a.test": "own",
 	} {
-		got := w.passes(request("GET", target, nil, "X-Rule: own")).Header
+		got := w.passes(request("GET", target, nil, "X-Rule: own", "X-Forwarded-Host: elsewhere.test")).Header
+		want(t, target+" may be rerouted", got.Get("X-Forwarded-Host") != "", wanted == "own")
 		want(t, target, got.Get("X-Rule")+got.Get("X-Wide"), wanted)
 	}
 	w.caller.isRouted.Store(true)
@@ -77,4 +79,25 @@ func TestAnInjectionSendsNothingThatItShouldNot(t *testing.T) {
 		want(t, sent, w.passes(request("GET", "https://a.test/", nil, "X-Key: "+sent)).Header.Get("X-Key"), wanted)
 	}
 	want(t, "a connector's placeholder", w.passes(request("GET", api, nil)).Header.Get("X-Copy"), placeholder)
+}
+
+func TestALimitedTokensRuleTellsNothingOfAConnectorsSecret(t *testing.T) {
+	w := newWorld(t)
+	lead := strings.Repeat("x", 2*len(secret)) // since the longest mask goes first
+	w.answerWith(lead+secret, "Content-Type: text/plain")
+	for _, guess := range []string{secret[:1], "?"} {
+		w.inject(policy.Injection{Domain: apiHost, Headers: headerParts{"X-Key": plainValue(lead + guess)}})
+		want(t, "the echo, with the guess "+guess, w.get(api).body, lead+stars(secret))
+	}
+}
+
+func TestARuleCannotHideAMethodFromAConnector(t *testing.T) {
+	w := newWorld(t)
+	w.inject(policy.Injection{Domain: apiHost, Headers: headerParts{"content_type": plainValue("application/x-www-form-urlencoded")}})
+	post := func() *http.Request {
+		return request("POST", api, strings.NewReader("_method=DELETE"), "Content-Type: text/plain")
+	}
+	w.passes(post())
+	w.setRules(policy.Access{AllowedMethods: []string{"POST"}})
+	w.refuses(post(), http.StatusForbidden, "content_type")
 }

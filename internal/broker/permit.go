@@ -62,7 +62,7 @@ func (x *exchange) authorize(sprite policy.Subject) error {
 	if err := x.broker.rates.take(sprite, x.uses); err != nil {
 		return err
 	}
-	if x.protocol == nil && slices.ContainsFunc(x.uses, func(u *use) bool { return u.connection.Access.JudgesMethods() }) {
+	if x.protocol == nil && x.judgesMethods() {
 		if err := x.body.forbidOverrides(); err != nil {
 			return err
 		}
@@ -85,6 +85,10 @@ func (x *exchange) authorize(sprite policy.Subject) error {
 		x.broker.secrets.remember(u.connection.ID, u.secret)
 	}
 	return x.recheck() // a person or a refresh can take long
+}
+
+func (x *exchange) judgesMethods() bool {
+	return slices.ContainsFunc(x.uses, func(u *use) bool { return u.connection.Access.JudgesMethods() })
 }
 
 func (x *exchange) ask(sprite policy.Subject, u *use) error {
