@@ -120,6 +120,7 @@ func policyOf(asked catalog.SandboxRules) (network policy.Network, err error) {
 }
 
 // addResolvers also reports whether names that are not allowed must resolve, since they may lead into an allowed range.
+// Other servers may have been chosen because they filter, and hob answers in their place, so those open no lookup.
 func (l *destinations) addResolvers(servers []string) (looksUp bool, _ error) {
 	hasDomains, hasRanges := len(l.domains) > 0, len(l.set().Ranges()) > 0
 	for i, server := range servers {
@@ -130,7 +131,7 @@ func (l *destinations) addResolvers(servers []string) (looksUp bool, _ error) {
 			l.ranges.Add(addr)
 		}
 	}
-	return l.set().Contains(usualResolver) || hasDomains && (len(servers) > 0 || servers == nil && hasRanges), nil
+	return l.set().Contains(usualResolver) || hasDomains && hasRanges && servers == nil, nil
 }
 
 func (l *destinations) allowlist(looksUp bool) (rules []policy.Rule) {

@@ -115,6 +115,21 @@ func TestTranslatedRulesDecideAsE2BDoes(t *testing.T) {
 	}
 }
 
+func TestOnlyTheUsualResolverOpensOtherNamesLookups(t *testing.T) {
+	for fields, want := range map[string]bool{
+		`["a.test"]`: false, `["a.test","192.0.2.1"]`: true, `["8.8.8.8"]`: true, `["192.0.2.1"]`: false,
+		`["a.test"],"dnsServers":["8.8.8.8"]`:                true,
+		`["a.test"],"dnsServers":["192.0.2.53"]`:             false,
+		`["a.test","192.0.2.1"],"dnsServers":["192.0.2.53"]`: false,
+		`["a.test","192.0.2.1"],"dnsServers":[]`:             false,
+	} {
+		box, err := sandboxWithNetwork(`{"denyOut":["0.0.0.0/0"],"allowOut":` + fields + `}`)
+		if got := box.Settings.Network.Compile().DecideLookup("other.example").Allow; err != nil || got != want {
+			t.Errorf("%s: another name resolves: %v, %v", fields, got, err)
+		}
+	}
+}
+
 func TestAnOutlineNeverShowsAsClosedWhatIsOpen(t *testing.T) {
 	for seed := range uint64(2000) {
 		dice := modelDice{rand.New(rand.NewPCG(seed, 1))}
