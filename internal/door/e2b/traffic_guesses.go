@@ -16,21 +16,26 @@ import (
 const (
 	guessRate  = 50 // a second, in bursts of ten seconds' worth
 	maxAbsent  = 4096
+	maxCold    = 4096
 	absenceAge = 10 * time.Second
 )
 
-var errTooManyGuesses = errors.New("too many unknown ids are being asked for")
+var errTooManyGuesses = errors.New("too many requests need the store")
 
 // guesses bounds what visitors who have shown no credential can ask of the store.
 type guesses struct {
 	allowed *rate.Limiter
 	absent  *lru.Cache[string, time.Time]
+	cold    *lru.Cache[string, *rate.Limiter] // each has its own, so that a flood for one holds up no other
 }
 
 func newGuesses() *guesses {
 	absent, _ := lru.New[string, time.Time](maxAbsent) // fails only for a size below one
-	return &guesses{rate.NewLimiter(guessRate, 10*guessRate), absent}
+	cold, _ := lru.New[string, *rate.Limiter](maxCold)
+	return &guesses{newGuessLimit(), absent, cold}
 }
+
+func newGuessLimit() *rate.Limiter { return rate.NewLimiter(guessRate, 10*guessRate) }
 
 func (g *guesses) find(id string, find func() (sandbox.Sandbox, error)) (box sandbox.Sandbox, err error) {
 	if at, ok := g.absent.Get(id); ok && time.Since(at) < absenceAge || !catalog.IsSandboxID(id) {
@@ -44,10 +49,29 @@ func (g *guesses) find(id string, find func() (sandbox.Sandbox, error)) (box san
 	return box, err
 }
 
+// findAgain is for a known sandbox. Each look at one that is cold reads the store.
+func (g *guesses) findAgain(id string, find func() (sandbox.Sandbox, error), isActive func(sandbox.Sandbox) bool) (box sandbox.Sandbox, err error) {
+	limit, wasCold := g.cold.Get(id)
+	if wasCold && !limit.Allow() {
+		return box, errTooManyGuesses
+	}
+	if box, err = find(); err == nil && isActive(box) {
+		g.cold.Remove(id)
+	} else if !wasCold {
+		g.cold.ContainsOrAdd(id, newGuessLimit())
+	}
+	return box, err
+}
+
+func (d *Door) isActive(box sandbox.Sandbox) bool {
+	_, active, _ := d.Network.Sprites.Peek(box.Ref())
+	return active
+}
+
 func (d *Door) findForStranger(ctx context.Context, id string) (sandbox.Sandbox, error) {
 	find := func() (sandbox.Sandbox, error) { return d.Sandboxes.Find(ctx, id) }
 	if d.Sandboxes.Remembers(id) {
-		return find()
+		return d.Network.guesses.findAgain(id, find, d.isActive)
 	}
 	return d.Network.guesses.find(id, find)
 }

@@ -36,3 +36,25 @@ func TestGuessesCostTheStoreLittle(t *testing.T) {
 		}
 	})
 }
+
+func TestAFloodForAColdSandboxCostsTheStoreLittle(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGuesses()
+		flood := func(id string, isActive bool) (looks int) {
+			for range 2000 {
+				_, _ = g.findAgain(id, func() (sandbox.Sandbox, error) {
+					looks++
+					return sandbox.Sandbox{}, nil
+				}, func(sandbox.Sandbox) bool { return isActive })
+			}
+			return looks
+		}
+		if cold, other := flood("one", false), flood("other", true); cold != 1+10*guessRate || other != 2000 {
+			t.Errorf("%d looks at the cold one, and %d at another", cold, other)
+		}
+		time.Sleep(time.Second)
+		if looks := flood("one", true); looks != 2000 {
+			t.Errorf("%d looks once it had woken", looks)
+		}
+	})
+}
