@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/hob/hob/internal/auth"
 )
 
 // visitorAddress walks back through X-Forwarded-For for as long as the one who wrote it is trusted.
@@ -60,7 +58,7 @@ func (v *visit) cleanRequest(h http.Header) {
 		return value
 	})
 	rewrite(h, "X-Api-Key", func(value string) string {
-		if v.isToken(value) {
+		if v.in.Tokens.IsToken(value) {
 			return ""
 		}
 		return value
@@ -94,10 +92,8 @@ func (v *visit) holdsToken(authorization string) bool {
 		user, password, _ := strings.Cut(string(pair), ":")
 		words = append(words, user, password)
 	}
-	return slices.ContainsFunc(words, v.isToken)
+	return slices.ContainsFunc(words, v.in.Tokens.IsToken)
 }
-
-func (v *visit) isToken(text string) bool { return v.in.Tokens.IsToken(auth.FromE2BKey(text)) }
 
 // isOwnCookie looks at the value too, because browsers send the cookie "=a=b" as "a=b".
 func isOwnCookie(pair string) bool {

@@ -3,7 +3,6 @@ package e2b
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -144,8 +143,6 @@ func (d *Door) replaceNetwork(r *request) error {
 		}
 	})
 	switch {
-	case replaced && errors.Is(err, sprite.ErrUnavailable): // it may have been saved, and clients repeat a 503 unasked
-		return refuse(http.StatusInternalServerError, "%v", err)
 	case err != nil:
 		return err
 	case !replaced:
