@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -52,6 +53,14 @@ func TestE2BNetworkRules(t *testing.T) {
 	}
 	s.wantNoSecret(t, "the server's log", h.Log())
 	equal(t, "the files that hold the secret, the guest's disk among them", fmt.Sprint(filesWith(t, h.Data, s.secret)), "[]")
+
+	var forks []struct{ Sandbox trafficBox }
+	check(t, json.Unmarshal([]byte(h.trafficControl(t, team, "POST /sandboxes/"+box.ID+"/fork", `{"timeout":900}`).want(t, "fork", 201, "sandboxID").body), &forks))
+	u.ok("fork", "native-fork")
+	for copied, wanted := range map[string]string{"ci-" + forks[0].Sandbox.ID: "200 000", "native-fork": "401 000"} {
+		equal(t, "from "+copied, strings.TrimSpace(h.sh(t, copied, networkProbe)), wanted)
+		check(t, h.Client.Delete(within(t), copied))
+	}
 
 	u.ok("net", "allow", "elsewhere.example.com")
 	equal(t, "after hob net allow", reached(), "200 401")
