@@ -51,7 +51,8 @@ linters:
             - pkg: github.com/hob/hob/internal/server
             - pkg: github.com/hob/hob/internal/door
         schedule:
-          files: ["**/internal/schedule/**", "**/internal/grants/**", "**/internal/build/**", "**/internal/images/**", "**/internal/bucket/**", "**/internal/sshkey/**"]
+          files: ["**/internal/schedule/**", "**/internal/grants/**", "**/internal/build/**", "**/internal/images/**", "**/internal/bucket/**", "**/internal/sshkey/**",
+            "**/internal/sandbox/**", "**/internal/template/**", "**/internal/interpreter/**"]
           deny:
             - pkg: github.com/hob/hob/internal/cli
             - pkg: github.com/hob/hob/internal/doctor
@@ -72,6 +73,8 @@ linters:
             - pkg: github.com/hob/hob/internal/grants
             - pkg: github.com/hob/hob/internal/build
             - pkg: github.com/hob/hob/internal/images
+            - pkg: github.com/hob/hob/internal/sandbox
+            - pkg: github.com/hob/hob/internal/template
         pool:
           files: ["**/internal/pool/**", "**/internal/image/**", "**/internal/gc/**", "**/internal/archive/**", "**/internal/capacity/**", "**/internal/kit/**", "**/internal/oci/**"]
           deny:
@@ -83,7 +86,7 @@ linters:
             - pkg: github.com/hob/hob/internal/certs
             - pkg: github.com/hob/hob/internal/sprite
         egress:
-          files: ["**/internal/egress/**", "**/internal/egresslog/**", "**/internal/broker/**", "**/internal/connector/**", "**/internal/approval/**", "**/internal/auth/**"]
+          files: ["**/internal/egress/**", "**/internal/egresslog/**", "**/internal/broker/**", "**/internal/connector/**", "**/internal/approval/**", "**/internal/auth/**", "**/internal/vault/**"]
           deny:
             - pkg: github.com/hob/hob/internal/cli
             - pkg: github.com/hob/hob/internal/doctor
@@ -108,6 +111,7 @@ linters:
             - pkg: github.com/hob/hob/internal/image
             - pkg: github.com/hob/hob/internal/egress
             - pkg: github.com/hob/hob/internal/broker
+            - pkg: github.com/hob/hob/internal/vault
             - pkg: github.com/hob/hob/internal/connector
             - pkg: github.com/hob/hob/internal/approval
             - pkg: github.com/hob/hob/internal/auth
@@ -125,6 +129,7 @@ linters:
             - pkg: github.com/hob/hob/internal/image
             - pkg: github.com/hob/hob/internal/egress
             - pkg: github.com/hob/hob/internal/broker
+            - pkg: github.com/hob/hob/internal/vault
             - pkg: github.com/hob/hob/internal/connector
             - pkg: github.com/hob/hob/internal/approval
             - pkg: github.com/hob/hob/internal/auth
@@ -143,6 +148,7 @@ linters:
             - pkg: github.com/hob/hob/internal/image
             - pkg: github.com/hob/hob/internal/egress
             - pkg: github.com/hob/hob/internal/broker
+            - pkg: github.com/hob/hob/internal/vault
             - pkg: github.com/hob/hob/internal/connector
             - pkg: github.com/hob/hob/internal/approval
             - pkg: github.com/hob/hob/internal/auth
@@ -161,6 +167,7 @@ linters:
             - pkg: github.com/hob/hob/internal/image
             - pkg: github.com/hob/hob/internal/egress
             - pkg: github.com/hob/hob/internal/broker
+            - pkg: github.com/hob/hob/internal/vault
             - pkg: github.com/hob/hob/internal/connector
             - pkg: github.com/hob/hob/internal/approval
             - pkg: github.com/hob/hob/internal/auth
@@ -180,6 +187,7 @@ linters:
             - pkg: github.com/hob/hob/internal/image
             - pkg: github.com/hob/hob/internal/egress
             - pkg: github.com/hob/hob/internal/broker
+            - pkg: github.com/hob/hob/internal/vault
             - pkg: github.com/hob/hob/internal/connector
             - pkg: github.com/hob/hob/internal/approval
             - pkg: github.com/hob/hob/internal/auth
@@ -200,6 +208,7 @@ linters:
             - pkg: github.com/hob/hob/internal/image
             - pkg: github.com/hob/hob/internal/egress
             - pkg: github.com/hob/hob/internal/broker
+            - pkg: github.com/hob/hob/internal/vault
             - pkg: github.com/hob/hob/internal/connector
             - pkg: github.com/hob/hob/internal/approval
             - pkg: github.com/hob/hob/internal/auth

@@ -17,6 +17,7 @@ test:
 	@scripts/setup-tools conda js python registry
 	@$(MAKE) --no-print-directory build
 	bin/hob image build base --if-missing
+	bin/hob image build code-interpreter --if-missing
 	@scripts/test
 
 test-full: test

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -22,9 +23,14 @@ func (b *bench) createSandboxes() error {
 		return err
 	}
 	argv := []string{"/bin/bash", "-l", "-c", "true"}
+	// The first sandbox has the pool keep as many machines again, which have the account.
+	first, err := b.runInNewSandbox(argv)
+	if err = errors.Join(err, b.server.Client.Purge(b.ctx, first)); err != nil {
+		return err
+	}
 	timeOne := func(create func() (name string, err error)) func() (time.Duration, error) {
 		return func() (time.Duration, error) {
-			if err := b.settle(pool); err != nil {
+			if err := b.settle(2 * pool); err != nil {
 				return 0, err
 			}
 			var name string

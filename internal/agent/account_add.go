@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,26 +56,6 @@ func addAccount(root, name string) error {
 		}
 	}
 	return nil
-}
-
-// rehearseAccount reads what addAccount will, and under emulation has its code translated.
-func rehearseAccount() error {
-	root, err := os.MkdirTemp("/run", "rehearsal")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(root)
-	for _, dir := range []string{"/home", "/etc/sudoers.d"} {
-		_, _ = os.ReadDir(dir)
-	}
-	errs := []error{os.Mkdir(root+"/etc", 0o755), os.Symlink("/etc/skel", root+"/etc/skel")}
-	for _, entry := range entriesFor("", owner{}, "") {
-		path := "/etc/" + entry.table
-		if info, err := os.Lstat(path); err == nil && info.Mode().IsRegular() {
-			errs = append(errs, copyAsNew(path, root+path, fs.FileInfoToDirEntry(info)))
-		}
-	}
-	return errors.Join(append(errs, addAccount(root, "rehearsal"))...)
 }
 
 type tableEntry struct {

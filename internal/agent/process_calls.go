@@ -39,8 +39,6 @@ func (a *agent) handleProcessCall(ctx context.Context, image *guest.Boot, r gues
 	case r.Account != nil:
 		user, err := accountFor(image, r.Account.Name)
 		return reply(guest.Account{Name: user.name, Home: user.home, UID: uint32(user.uid), GID: uint32(user.gid)}, err)
-	case r.RehearseAccount != nil:
-		return reply(guest.Empty{}, rehearseAccount())
 	}
 	err := confined.Load().asCommand(rootAccount, func() error { return addAccount("/", r.AddAccount.Name) })
 	return fileError(reply(guest.Empty{}, err))

@@ -59,6 +59,9 @@ type Image struct {
 	HadEnvironment bool `json:"had_environment,omitempty"`
 
 	Template *ImageTemplate `json:"template,omitempty"`
+
+	// Account is a user that a create is going to add, and that machines of the pool may be given beforehand. It is not stored.
+	Account string `json:"-"`
 }
 
 // ImageScope returns PREFIX for a name of the form @PREFIX/NAME, and otherwise nothing.

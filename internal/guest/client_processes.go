@@ -62,8 +62,3 @@ func (c *Client) Account(ctx context.Context, name string) (Account, error) {
 func (c *Client) AddAccount(ctx context.Context, name string) error {
 	return c.command(ctx, Request{ProcessCalls: ProcessCalls{AddAccount: &UserName{name}}})
 }
-
-// RehearseAccount makes a later AddAccount quicker, and changes nothing.
-func (c *Client) RehearseAccount(ctx context.Context) error {
-	return c.command(ctx, Request{ProcessCalls: ProcessCalls{RehearseAccount: &Empty{}}})
-}

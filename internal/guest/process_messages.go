@@ -16,8 +16,6 @@ type ProcessCalls struct {
 	Account *UserName `cbor:",omitempty"`
 	// AddAccount makes a user with a home and passwordless sudo, unless there is one of that name.
 	AddAccount *UserName `cbor:",omitempty"`
-	// RehearseAccount does the same to a copy in memory, and leaves nothing behind but warm caches.
-	RehearseAccount *Empty `cbor:",omitempty"`
 }
 
 // Process is a command as it was asked for.

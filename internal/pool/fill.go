@@ -3,12 +3,10 @@ package pool
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/hob/hob/internal/catalog"
-	"github.com/hob/hob/internal/guest"
 )
 
 const (
@@ -113,7 +111,7 @@ func (p *Pool) prepare(ctx context.Context, image catalog.Image) (n *Newborn, er
 	if image.Memory != nil {
 		n, err = p.restore(ctx, image)
 	} else if n, err = p.boot(ctx, image, p.opts.Shape, unnamed); err == nil {
-		err = n.rehearse(ctx)
+		err = n.rehearse(ctx, image)
 	}
 	if err == nil {
 		// An image whose programs have filled the disk's log never pauses, as nothing uploads that yet.
@@ -127,35 +125,4 @@ func (p *Pool) prepare(ctx context.Context, image catalog.Image) (n *Newborn, er
 		return nil, errors.Join(err, p.Discard(n))
 	}
 	return n, err
-}
-
-// rehearse goes through what a create and a first command will do. That reads their files, and under
-// emulation translates their code, which is most of their cost.
-func (n *Newborn) rehearse(ctx context.Context) error {
-	ctx, cancel := withBootLimit(ctx)
-	defer cancel()
-	agent := n.Guest.Agent
-	if err := agent.RehearseAccount(ctx); err != nil {
-		if _, refused := errors.AsType[*guest.Error](err); !refused {
-			return err
-		}
-	}
-	// A login shell runs id. Its profile is not rehearsed, since that may do anything.
-	for _, argv := range [][]string{{"bash", "-c", "echo $(id -u)"}, {"sh", "-c", "echo"}, {"true"}} {
-		run, err := agent.Exec(ctx, guest.Exec{Argv: argv, Stdin: true})
-		if _, refused := errors.AsType[*guest.Error](err); refused { // an image need have none of them
-			continue
-		} else if err != nil {
-			return err
-		}
-		stop := context.AfterFunc(ctx, func() { run.Close() }) // nor need they end
-		for out := (guest.Output{}); err == nil && out.Exit == nil; {
-			out, err = run.Next()
-		}
-		stop()
-		if run.Close(); err != nil {
-			return fmt.Errorf("run %s: %w", argv[0], err)
-		}
-	}
-	return agent.Resume(ctx, guest.Identity{Hostname: "new-" + unnamed})
 }

@@ -25,6 +25,10 @@ type lane struct {
 }
 
 func (l *lane) serves(image catalog.Image) bool {
+	return l.isOf(image) && l.image.Account == image.Account
+}
+
+func (l *lane) isOf(image catalog.Image) bool {
 	return l.image.Root == image.Root && (l.image.Memory == nil) == (image.Memory == nil) && reflect.DeepEqual(l.image.ImageRef, image.ImageRef)
 }
 
@@ -45,6 +49,16 @@ func (p *Pool) lanesLocked() []*lane {
 func (p *Pool) laneLocked(image catalog.Image) *lane {
 	for _, l := range p.lanesLocked() {
 		if l.serves(image) {
+			return l
+		}
+	}
+	return nil
+}
+
+// sourceLocked returns a lane with a machine for the image, if there is one. A machine that lacks the account will do.
+func (p *Pool) sourceLocked(image catalog.Image) *lane {
+	for _, image.Account = range []string{image.Account, ""} {
+		if l := p.laneLocked(image); l != nil && len(l.waiting) > 0 {
 			return l
 		}
 	}
@@ -77,17 +91,17 @@ func (p *Pool) popLocked(l *lane) (n *Newborn) {
 func (p *Pool) takeWaiting(image catalog.Image) *Newborn {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.popLocked(p.laneLocked(image))
+	return p.popLocked(p.sourceLocked(image))
 }
 
 // Serves reports whether a create from the image can count on the machines that wait.
 func (p *Pool) Serves(image catalog.Image) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if l := p.laneLocked(image); l != nil && len(l.waiting) > 0 {
+	if p.sourceLocked(image) != nil {
 		return true
 	}
-	return image.Memory == nil && p.preferred != nil && p.preferred.serves(image) && len(p.others) == 0
+	return image.Memory == nil && p.preferred != nil && p.preferred.isOf(image) && len(p.others) == 0
 }
 
 // rearrange changes the lanes, and then destroys the machines that have no place left.
@@ -122,7 +136,7 @@ func (p *Pool) detachLocked(image catalog.Image) *lane {
 		l = &lane{image: image}
 	}
 	p.removeLocked(func(other *lane) bool {
-		return other == l || other.image.Org == image.Org && other.image.Name == image.Name
+		return other == l || other.image.Org == image.Org && other.image.Name == image.Name && !other.isOf(image)
 	})
 	l.usedAt = time.Now()
 	return l
@@ -152,7 +166,7 @@ func (p *Pool) Warm(image catalog.Image) {
 
 // Drop destroys the machines of an image that was removed or replaced, and the host's copy of its memory.
 func (p *Pool) Drop(image catalog.Image) {
-	p.rearrange(func() { p.removeLocked(func(l *lane) bool { return l.serves(image) }) })
+	p.rearrange(func() { p.removeLocked(func(l *lane) bool { return l.isOf(image) }) })
 	if image.Memory != nil {
 		p.opts.Memory.Disown(image.Holder)
 	}

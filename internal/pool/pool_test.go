@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -100,6 +101,42 @@ func TestCreatesTakeWaitingMachinesOfTheirShape(t *testing.T) {
 		f.wantFull(t)
 		if more := f.store.Count(storetest.Put) - puts; more > 0 {
 			t.Errorf("machines that belong to nobody made %d puts", more)
+		}
+	})
+}
+
+func TestOnlyCreatesThatAskForAnAccountGetMachinesThatHaveIt(t *testing.T) {
+	withPool(t, 1, func(t *testing.T, f fixture) {
+		var accounts sync.Map
+		f.vmm.SetAgent(func(_ context.Context, m *vmtest.Machine, r *guest.Request) error {
+			if r.AddAccount != nil {
+				accounts.Store(m, r.AddAccount.Name)
+			}
+			return vmtest.ErrDefault
+		})
+		plain, withUser := f.Image(), f.Image()
+		withUser.Account = "user"
+		want := func(image catalog.Image, waiting bool, account any) {
+			t.Helper()
+			before := f.vmm.Live()
+			n := must(f.Take(t.Context(), image, small, "web"))
+			m := n.Guest.Machine.(*vmtest.Machine)
+			if has, _ := accounts.Load(m); has != account || slices.Contains(before, m) != waiting {
+				t.Errorf("its account is %v, want %v; want one that waited: %v", has, account, waiting)
+			}
+			check(f.Discard(n))
+		}
+		f.Fill()
+		f.Warm(withUser)
+		time.Sleep(time.Minute)
+		want(plain, true, nil)
+		want(plain, false, nil)
+		time.Sleep(time.Minute)
+		want(withUser, true, "user")
+		want(withUser, true, nil)
+		time.Sleep(time.Minute)
+		if f.Drop(plain); len(f.vmm.Live()) > 0 {
+			t.Error("machines outlive their image")
 		}
 	})
 }

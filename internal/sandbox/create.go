@@ -42,6 +42,9 @@ func (s *Service) Create(ctx context.Context, caller auth.Principal, from Templa
 		return Sandbox{}, err
 	}
 	defer done()
+	if from.Image.Template == nil && from.Image.Memory == nil { // any other has it
+		from.Image.Account = DefaultUser
+	}
 	info, err := s.Sprites.CreateFrom(ctx, from.Image, settings, false)
 	if err != nil {
 		return Sandbox{}, err

@@ -186,7 +186,7 @@ func (m *Machine) handle(_ context.Context, r *guest.Request, s *guest.Stream) e
 			return err
 		}
 	}
-	if err := s.Send(guest.KindReply, guest.Empty{}); err != nil || r.Exec == nil {
+	if err := s.Send(guest.KindReply, guest.Empty{}); err != nil || r.Exec == nil && r.Spawn == nil {
 		return err
 	}
 	return s.Send(guest.KindExit, guest.Exit{})
