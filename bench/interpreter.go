@@ -22,8 +22,6 @@ import (
 // coldInterpreter is the code interpreter's disk, without its processes.
 const coldInterpreter = "cold-interpreter"
 
-func init() { benchmarks = append(benchmarks, benchmark{"interpreter", (*bench).firstResult}) }
-
 func (b *bench) firstResult() error {
 	build := exec.CommandContext(b.ctx, rig.Binary("hob"), "image", "build", inguest.Image, "--if-missing")
 	build.Env, build.Stderr = rig.Environ(b.dir), os.Stderr

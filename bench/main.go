@@ -40,6 +40,8 @@ var benchmarks = []benchmark{
 	{"gateway", (*bench).gatewayCalls},
 	{"dev", (*bench).createFromDev},
 	{"rebuild", (*bench).rebuild},
+	{"sandbox", (*bench).createSandboxes},
+	{"interpreter", (*bench).firstResult},
 	{"scp", func(b *bench) error { return b.withSprite(b.compareCopies) }},
 	{"read", (*bench).cachedReads},
 	{"write", (*bench).writes},

@@ -14,8 +14,6 @@ import (
 	"github.com/hob/hob/internal/rig"
 )
 
-func init() { benchmarks = append(benchmarks, benchmark{"sandbox", (*bench).createSandboxes}) }
-
 // createSandboxes gives both sides the login shell in which E2B's SDKs run every command.
 func (b *bench) createSandboxes() error {
 	const pool = 2
