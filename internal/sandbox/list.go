@@ -141,20 +141,34 @@ type roster struct {
 	next time.Time
 }
 
+func (b Sandbox) takesTraffic() bool { return b.IsRunning() || b.ResumesByItself() }
+
+// InMemory yields those of Reachable that are awake or warm here. It never waits for the store.
+func (s *Service) InMemory(yield func(Sandbox) bool) {
+	for _, settings := range s.Sprites.Active() {
+		if settings.Sandbox == nil {
+			continue
+		}
+		if box := (Sandbox{Sandbox: *settings.Sandbox, Settings: settings}); box.takesTraffic() && !yield(box) {
+			return
+		}
+	}
+}
+
 // Reachable yields the sandboxes that traffic may be for, those that are in memory first. Strangers may call it: it asks
 // the store once in rosterAge. What it yields may have been paused or killed since, which Use finds out.
 func (s *Service) Reachable(ctx context.Context) iter.Seq[Sandbox] {
 	return func(yield func(Sandbox) bool) {
 		offered := map[string]bool{}
 		offer := func(box Sandbox) (goOn bool) {
-			if offered[box.ID] || !box.IsRunning() && !box.ResumesByItself() {
+			if offered[box.ID] || !box.takesTraffic() {
 				return true
 			}
 			offered[box.ID] = true
 			return yield(box)
 		}
-		for _, settings := range s.Sprites.Active() {
-			if settings.Sandbox != nil && !offer(Sandbox{Sandbox: *settings.Sandbox, Settings: settings}) {
+		for box := range s.InMemory {
+			if !offer(box) {
 				return
 			}
 		}

@@ -17,19 +17,12 @@ import (
 	"github.com/hob/hob/internal/sandbox"
 )
 
-const (
-	maxUserName = 256
-	// searchWait is how long a signed URL waits for its turn to be tried against the sandboxes.
-	searchWait = 5 * time.Second
-)
+const maxUserName = 256
 
 var (
 	errBadSignature = errors.New("the signature is not valid for this request, or its sandbox is not running")
 	errExpired      = errors.New("signature is already expired") // clients compare these words
 )
-
-// searching has a token while a signature's sandbox is being looked for, so that strangers get one core at most.
-var searching = make(chan struct{}, 1)
 
 func isSigned(r *http.Request) bool { return r.URL.Path == "/files" && r.URL.Query().Has("signature") }
 
@@ -75,35 +68,21 @@ func (s *signature) isBy(token string) bool {
 
 // ServeSigned answers a signed URL that names no sandbox.
 func (s *Server) ServeSigned(w http.ResponseWriter, r *http.Request) {
-	box, status, err := s.findSigner(w, r)
-	if err != nil {
-		defer s.Refusing(w, r)()
-		fail(w, status, err.Error())
-		return
-	}
-	s.serveAuthorised(w, r, box)
-}
-
-func (s *Server) findSigner(w http.ResponseWriter, r *http.Request) (_ sandbox.Sandbox, status int, err error) {
+	var box sandbox.Sandbox
 	signed, err := parseSignature(r.Method, r.URL.Query(), time.Now())
-	if err != nil {
-		return sandbox.Sandbox{}, http.StatusUnauthorized, err
+	if err == nil {
+		box, err = searches.find(r.Context(), signed, s.Sandboxes.InMemory, s.Sandboxes.Reachable(r.Context()))
 	}
-	select {
-	case searching <- struct{}{}:
-		defer func() { <-searching }()
-	case <-r.Context().Done():
-		return sandbox.Sandbox{}, http.StatusRequestTimeout, r.Context().Err()
-	case <-time.After(searchWait):
+	switch {
+	case err == nil:
+		s.serveAuthorised(w, r, box)
+	case errors.Is(err, errBusySearching):
+		defer s.Refusing(w, r)()
 		w.Header().Set("Retry-After", "1")
-		return sandbox.Sandbox{}, http.StatusTooManyRequests, errors.New("too many signed URLs are being checked; try again")
+		fail(w, http.StatusTooManyRequests, err.Error())
+	default:
+		s.refuse(w, r, err.Error())
 	}
-	for box := range s.Sandboxes.Reachable(r.Context()) {
-		if signed.isBy(box.AccessToken) {
-			return box, http.StatusOK, nil
-		}
-	}
-	return sandbox.Sandbox{}, http.StatusUnauthorized, errBadSignature
 }
 
 func (s *Server) serveSignedFor(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
