@@ -109,10 +109,13 @@ func (b body) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// Drain precedes the refusal of an upload, since many clients read no answer until they have sent it all.
+// Drain precedes the refusal of an upload, since many clients read no answer until they have sent it all. It ends with
+// the request's context, so that it holds up no pause.
 func Drain(w http.ResponseWriter, r *http.Request) {
-	if r.ContentLength != 0 && http.NewResponseController(w).SetReadDeadline(time.Now().Add(drainLimit)) == nil {
-		_, _ = io.Copy(io.Discard, r.Body)
+	if r.ContentLength != 0 {
+		ctx, cancel := context.WithTimeout(r.Context(), drainLimit)
+		defer cancel()
+		_, _ = io.Copy(io.Discard, Body(ctx, w, r))
 	}
 }
 
