@@ -25,6 +25,8 @@ type Volume struct {
 	Name      string `json:"name"`
 	Alias     string `json:"alias,omitempty"` // what its maker called it, if that could not be its name
 	SizeBytes int64  `json:"size_bytes"`
+	// Disposable lets it be purged before its time once it is removed, if many others like it are removed later.
+	Disposable bool `json:"disposable,omitempty"`
 	// CleanRoot is the last root at which the file system was unmounted. Any other may have a journal to replay.
 	CleanRoot string `json:"clean_root,omitempty"`
 	// Users is one writer, or readers. The disk does not move while there are readers.

@@ -27,33 +27,6 @@ type FileUse struct {
 	Do func(context.Context, guest.Files) error
 }
 
-// ByID returns the head of a live volume that the caller may use.
-func (v *Volumes) ByID(ctx context.Context, org, id string) (catalog.Head, error) {
-	ctx, cancel := v.manager.whileStoreAnswers(ctx, recordLimit)
-	defer cancel()
-	missing := errorf(ErrNotFound, "there is no volume with the id %.80q; see `hob volume list`", id)
-	if !catalog.IsVolumeID(id) {
-		return catalog.Head{}, missing
-	}
-	head, err := v.manager.volumeHead(ctx, id)
-	if errors.Is(err, catalog.ErrNotFound) || errors.Is(err, catalog.ErrInvalid) ||
-		err == nil && (!head.IsLiveVolume() || head.Org != org || !strings.HasPrefix(head.Volume.Name, prefixOf(ctx))) {
-		return catalog.Head{}, missing
-	}
-	return head, fromVolume(id, err)
-}
-
-// RemoveByID is Remove, for a caller to whom a later volume of the same name is another.
-func (v *Volumes) RemoveByID(ctx context.Context, org, id string) error {
-	ctx, cancel := v.manager.whileStoreAnswers(ctx, uploadLimit)
-	defer cancel()
-	head, err := v.ByID(ctx, org, id)
-	if err != nil {
-		return err
-	}
-	return v.remove(ctx, Ref{org, head.Volume.Name}, catalog.VolumeEntry{ID: id, Name: head.Volume.Name, Head: head}, false)
-}
-
 // UseFiles reaches a volume's files through its writer, or through a clerk if it has no user. Otherwise they can only be
 // read, from a clerk's copy.
 func (v *Volumes) UseFiles(ctx context.Context, org, id string, use FileUse) error {

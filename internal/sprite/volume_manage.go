@@ -18,7 +18,10 @@ type VolumeOptions struct {
 	SizeGB   int
 	From     string // a volume to copy
 	Recovery string // of that volume, in place of its present state
-	Alias    string // of an empty one
+
+	// These are catalog.Volume's, for an empty one.
+	Alias      string
+	Disposable bool
 }
 
 func checkVolumeSize(gb int) error {
@@ -53,7 +56,7 @@ func (v *Volumes) Create(ctx context.Context, ref Ref, opts VolumeOptions) (Volu
 	if err := v.formatInto(ctx, holder, int64(size)<<30); err != nil {
 		return VolumeInfo{}, fromVolume(ref.Name, err)
 	}
-	return v.derive(ctx, ref, opts.Alias, holder, wholeSprite)
+	return v.derive(ctx, ref, catalog.Volume{Alias: opts.Alias, Disposable: opts.Disposable}, holder, wholeSprite)
 }
 
 func (v *Volumes) checkFree(ctx context.Context, ref Ref) error {
@@ -85,8 +88,9 @@ func (v *Volumes) formatInto(ctx context.Context, holder string, size int64) err
 }
 
 // derive makes a volume from what pick chooses of another head.
-func (v *Volumes) derive(ctx context.Context, ref Ref, alias, from string, pick func(catalog.Head, History) (catalog.Seed, error)) (VolumeInfo, error) {
-	opts, id, record := v.manager.opts, catalog.NewVolumeID(), catalog.Volume{Name: ref.Name, Alias: alias}
+func (v *Volumes) derive(ctx context.Context, ref Ref, record catalog.Volume, from string, pick func(catalog.Head, History) (catalog.Seed, error)) (VolumeInfo, error) {
+	opts, id := v.manager.opts, catalog.NewVolumeID()
+	record.Name = ref.Name
 	seed, err := opts.Catalog.Borrow(ctx, from, []string{id}, loanLimit, func(head catalog.Head, history History) (catalog.Seed, error) {
 		if record.CleanRoot = head.Disk; head.Volume != nil {
 			record.CleanRoot = head.Volume.CleanRoot
@@ -114,7 +118,7 @@ func (v *Volumes) copy(ctx context.Context, ref Ref, opts VolumeOptions) (Volume
 	if err != nil {
 		return VolumeInfo{}, err
 	}
-	return v.derive(ctx, ref, "", source.ID, func(head catalog.Head, history History) (catalog.Seed, error) {
+	return v.derive(ctx, ref, catalog.Volume{}, source.ID, func(head catalog.Head, history History) (catalog.Seed, error) {
 		if opts.Recovery == "" {
 			return catalog.Seed{Disk: head.Disk, UsedBytes: head.UsedBytes}, nil
 		}
@@ -248,11 +252,11 @@ func (v *Volumes) Undelete(ctx context.Context, ref Ref, id, as string) (VolumeI
 	} else if err != nil {
 		return VolumeInfo{}, err
 	}
-	alias := ""
+	var record catalog.Volume
 	if was := removed[0].Head.Volume; was != nil && was.Name == ref.Name {
-		alias = was.Alias
+		record.Alias = was.Alias
 	}
-	info, err := v.derive(ctx, ref, alias, removed[0].ID, wholeSprite)
+	info, err := v.derive(ctx, ref, record, removed[0].ID, wholeSprite)
 	if err == nil {
 		v.purgeLater(ctx, ref.Org, removed[0].ID)
 	}

@@ -88,7 +88,7 @@ func (d *Door) createVolume(r *request) error {
 	if err != nil {
 		return err
 	}
-	info, err := d.Volumes.Create(r.Context(), sprite.Ref{Org: r.caller.Org, Name: name}, sprite.VolumeOptions{Alias: alias})
+	info, err := d.Volumes.Create(r.Context(), sprite.Ref{Org: r.caller.Org, Name: name}, sprite.VolumeOptions{Alias: alias, Disposable: true})
 	if err != nil {
 		return err
 	}
