@@ -198,6 +198,16 @@ func TestEndlessListIsBounded(t *testing.T) {
 	}
 }
 
+func TestEmptyAttributesCountTowardsAList(t *testing.T) {
+	type detail struct{ Attributes []struct{} }
+	entry := struct{ Detail detail }{detail{make([]struct{}, 16_000)}}
+	var sent atomic.Int64
+	_, _, err := connectTo(t, repeats("/", frameOf(KindEvent, []any{entry}), &sent)).List(t.Context(), List{})
+	if !HasCode(err, CodeInvalid) || sent.Load() > maxListBytes/attributeCost+2*maxFrame {
+		t.Errorf("got %v after %d bytes", err, sent.Load())
+	}
+}
+
 func TestLongListsTakeTurns(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		const calls = 2 * maxLongLists

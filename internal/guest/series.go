@@ -13,7 +13,7 @@ const (
 	shortListBytes = 1 << 20
 	maxLongLists   = 2
 	// itemCost is about what an item takes in memory, however few bytes encode it.
-	itemCost = 128
+	itemCost, attributeCost = 128, 32
 )
 
 // Series is a call that sends events of one type.
@@ -56,7 +56,27 @@ func collect[Item any](c *call, limit int, longLists chan struct{}) ([]Item, err
 		if f.Kind != KindEvent || len(batch) == 0 {
 			return nil, fmt.Errorf("%w: a part of a list holds nothing", ErrProtocol)
 		}
-		items, size = append(items, batch...), size+len(f.Payload)+len(batch)*itemCost
+		items, size = append(items, batch...), size+len(f.Payload)
+		for i := range batch {
+			size += costOf(&batch[i])
+		}
 	}
 	return nil, Errorf(CodeInvalid, "the list is longer than %d entries or %d MiB; ask for less", limit, maxListBytes>>20)
+}
+
+// costOf includes the parts of an item, each of which one byte can encode.
+func costOf(item any) int {
+	switch item := item.(type) {
+	case *FileEvent:
+		if item.Entry != nil {
+			return itemCost + costOf(item.Entry)
+		}
+	case *Entry:
+		if item == nil {
+			return 0
+		} else if detail := item.Detail; detail != nil {
+			return 2*itemCost + len(detail.Attributes)*attributeCost + costOf(detail.Resolved)
+		}
+	}
+	return itemCost
 }
