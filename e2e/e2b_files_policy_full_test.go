@@ -39,8 +39,8 @@ func TestFullE2BFilesKeepToThePrivilegesPolicy(t *testing.T) {
 	check(t, h.Client.SetPrivileges(within(t), box.ID, client.PrivilegesPolicy{Profile: "minimal", NoNewPrivileges: true}))
 	watcher := ask(http.StatusOK, "CreateWatcher", `{"path":"~","recursive":true,"includeEntry":true}`)
 	write(http.StatusOK, "a/b")
-	contains(t, "a file that is replaced", write(http.StatusOK, "a/b"), `"kind":"note"`)
-	ask(http.StatusOK, "Move", `{"source":"a/b","destination":"c/d"}`)
+	write(http.StatusOK, "a/b")
+	contains(t, "the metadata", ask(http.StatusOK, "Move", `{"source":"a/b","destination":"c/d"}`), `"note"`)
 	contains(t, "the events", ask(http.StatusOK, "GetWatcherEvents", watcher), `"c/d"`)
 	equal(t, "the owners", box.sh(t, "stat -c %U a c c/d"), "user\nuser\nuser")
 

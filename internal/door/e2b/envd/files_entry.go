@@ -33,7 +33,7 @@ func entryMessage(e guest.Entry) *pb.Entry {
 	message := &pb.Entry{
 		Name: asText(path.Base(e.Path)), Path: asText(e.Path), Type: entryTypes[e.Type], Size: e.Size,
 		Mode: e.Mode & 0o777, Permissions: permissionsOf(e), ModifiedTime: timestamppb.New(e.Modified.Time()),
-		Owner: nameOr(detail.Owner, detail.UID), Group: nameOr(detail.Group, detail.GID), Metadata: metadataOf(e),
+		Owner: nameOr(detail.Owner, detail.UID), Group: nameOr(detail.Group, detail.GID), Metadata: metadataIn(detail.Attributes),
 	}
 	if e.Type == guest.TypeSymlink {
 		message.IsSymlink, message.SymlinkTarget = true, new(asText(e.Target))
@@ -59,12 +59,12 @@ func nameOr(name string, id uint32) string {
 	return cmp.Or(asText(name), strconv.FormatUint(uint64(id), 10))
 }
 
-func metadataOf(e guest.Entry) map[string]string {
-	if e.Detail == nil || len(e.Detail.Attributes) == 0 {
+func metadataIn(attributes []guest.Attribute) map[string]string {
+	if len(attributes) == 0 {
 		return nil
 	}
 	metadata := map[string]string{}
-	for _, a := range e.Detail.Attributes {
+	for _, a := range attributes {
 		if key, is := strings.CutPrefix(a.Name, metadataAttribute); is {
 			metadata[asText(key)] = asText(a.Value)
 		}

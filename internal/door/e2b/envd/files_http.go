@@ -3,6 +3,7 @@ package envd
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"mime"
 	"mime/multipart"
@@ -19,8 +20,7 @@ const maxParts = 10_000
 
 func fileHandler(handle func(http.ResponseWriter, *http.Request, *call) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := callOf(r.Context())
-		err := handle(w, r, c)
+		err := handle(w, r, callOf(r.Context()))
 		if err == nil {
 			return
 		}
@@ -29,8 +29,8 @@ func fileHandler(handle func(http.ResponseWriter, *http.Request, *call) error) h
 			fail(w, known.Status, known.Message)
 		} else if errors.Is(err, guest.ErrProtocol) {
 			fail(w, http.StatusInternalServerError, err.Error())
-		} else {
-			NotRunning(w, c.Sandbox.ID)
+		} else { // a pause or a kill has its own answer, in place of this
+			fail(w, http.StatusBadGateway, err.Error())
 		}
 	}
 }
@@ -59,14 +59,18 @@ func upload(w http.ResponseWriter, r *http.Request, c *call) error {
 	if err != nil {
 		return err
 	}
-	written := []writtenFile{}
+	// Of what the agent says, only a path is kept, since an upload may have many files.
+	written, metadata := []writtenFile{}, metadataIn(attributes)
 	err = eachUploaded(r.Header.Get("Content-Type"), r.URL.Query().Get("path"), body, func(name string, content io.Reader) error {
 		at, err := c.locate(name)
 		if err != nil {
 			return err
 		}
 		entry, err := c.files().Write(r.Context(), guest.Write{At: at, Parents: true, Attributes: attributes, Announce: true}, content)
-		written = append(written, writtenFile{path.Base(entry.Path), entry.Path, "file", metadataOf(entry)})
+		if err == nil && len(entry.Path) > transfer.MaxPath {
+			return fmt.Errorf("%w: a path is longer than any can be", guest.ErrProtocol)
+		}
+		written = append(written, writtenFile{path.Base(entry.Path), entry.Path, "file", metadata})
 		return inTheWay(err)
 	})
 	if err == nil {

@@ -2,16 +2,20 @@ package envd
 
 import (
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/hob/hob/internal/door/transfer"
+	"github.com/hob/hob/internal/guest"
 )
 
 func signText(text string) string {
@@ -42,6 +46,15 @@ func TestSignatures(t *testing.T) {
 		if err == nil && (s.isBy("") || s.isBy("other")) || (err == nil && s.isBy("tok")) != c.valid {
 			t.Errorf("%s: valid should be %v, and for one token alone (%v)", c.name, c.valid, err)
 		}
+	}
+}
+
+func TestALostAgentIsNotAMissingSandbox(t *testing.T) {
+	answer := httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(context.WithValue(t.Context(), callKey{}, &call{}), http.MethodGet, "/files", nil)
+	fileHandler(func(http.ResponseWriter, *http.Request, *call) error { return guest.ErrLost })(answer, request)
+	if answer.Code != http.StatusBadGateway || !strings.Contains(answer.Body.String(), guest.ErrLost.Error()) {
+		t.Errorf("got %d %s", answer.Code, answer.Body)
 	}
 }
 
