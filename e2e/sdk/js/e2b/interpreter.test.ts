@@ -51,6 +51,7 @@ test("each kernel has its sandbox's variables, and an execution's for that alone
 test("output streams, and a timeout interrupts the code and keeps the state", async () => {
   const loops: [RunCodeLanguage, string, string][] = [
     ["python", "kept = 7; print('begun', flush=True)\nwhile True: pass", "kept"],
+    ["python", "import asyncio; print('begun', flush=True); await asyncio.sleep(9999)", "kept"],
     ["javascript", "let kept = 7; console.log('begun'); for (;;);", "kept"],
     ["bash", "kept=7; echo begun; sleep 9999", "echo $kept"],
   ];

@@ -1,8 +1,10 @@
 """IPython's kernel, with a sandbox's variables and random state, and the formats that E2B's SDKs show."""
 
+import asyncio
 import contextlib
 import importlib
 import os
+import signal
 import site
 import sys
 from collections.abc import Iterator
@@ -65,7 +67,7 @@ class ChartFormatter(BaseFormatter):
         with contextlib.suppress(Exception):  # a figure that it cannot read still has its picture
             from e2b_charts import chart_figure_to_dict
 
-            return as_json(chart_figure_to_dict(value), default=str)
+            return as_json(chart_figure_to_dict(value), default=str) or None
         return None
 
 
@@ -147,6 +149,8 @@ def main() -> None:
         formats.formatters[formatter.format_type] = formatter
     show_saved_images()
     see_users_packages()
+    # Any handler makes every signal wake the loop. Otherwise code that awaits would sleep through an interrupt.
+    asyncio.get_event_loop().add_signal_handler(signal.SIGURG, lambda: None)
     app.start()
 
 

@@ -83,7 +83,7 @@ class Context:
             async with self._turn:
                 await self._run(job)
         except KernelDied as death:
-            self.used = False
+            self.used &= job.answer.abandoned.is_set()  # if nobody hears of it now, the next execution tells
             job.answer.add(events.error("KernelDied", f"{death}. Its state is lost, and the next execution starts a new one"))
         finally:
             job.answer.finish()
