@@ -62,13 +62,32 @@ func (c *Catalog) enterSandbox(ctx context.Context, s Settings) error {
 
 // dropSandboxEntry follows a tombstone. It needs no settings, which may be damaged. A collector removes what it misses.
 func (c *Catalog) dropSandboxEntry(ctx context.Context, head Head) {
-	id := head.Name[max(0, len(head.Name)-len(NewSandboxID())):]
+	id := head.Name[max(0, len(head.Name)-sandboxIDStem-sandboxIDCheck):]
 	if !IsSandboxID(id) {
 		return
 	}
 	if err := c.store.Delete(ctx, SandboxEntry{id, head.Org, head.Name, head.ID}.key()); err != nil {
 		c.log.Warn("a deleted sandbox's entry remains", "sprite", head.Name, "error", err)
 	}
+}
+
+// CheckSandboxEntry finds fault with a sandbox that its id does not lead to. That is none of the dossier's, because a
+// copy needs no entry to read. CheckNotes finds one that is damaged.
+func (c *Catalog) CheckSandboxEntry(ctx context.Context, d *Dossier) ([]Fault, error) {
+	keys := d.sandboxKeys()
+	if len(keys) == 0 || !d.Claimed {
+		return nil, nil
+	}
+	if _, err := c.read(ctx, keys[0], new(vacant)); err == nil || unreadable(err) {
+		return nil, nil
+	} else if !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	if head, _, err := c.readHead(ctx, d.Head.ID); err != nil || head.Deleted {
+		return nil, err
+	}
+	missing := fmt.Errorf("%w: %s is missing from the store, so the E2B API cannot find the sandbox; its sprite is whole", ErrDamaged, keys[0])
+	return []Fault{{keys[0], missing, d.Head.Name}}, nil
 }
 
 // sandboxKeys are those that a copy of the dossier needs.

@@ -144,7 +144,9 @@ func (in *inspection) walkHead(ctx context.Context, id string) error {
 		}
 		if in.suspect(flaws...); len(flaws) == 0 || look == maxLooks {
 			in.count(d)
-			return nil
+			faults, err := in.catalog.CheckSandboxEntry(ctx, d)
+			in.addFaults(faults, in.victim(d))
+			return err
 		}
 	}
 }

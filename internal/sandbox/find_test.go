@@ -149,3 +149,22 @@ func TestACollectionRemovesAnEntryThatAKillMissed(t *testing.T) {
 		h.want("the live one's", h.keys("sandboxes/"+live.ID), 1)
 	})
 }
+
+func TestACheckReportsAMissingEntry(t *testing.T) {
+	withHost(t, func(h *host) {
+		box := h.create(life{TimeoutSeconds: 600})
+		check(h.Kill(h.ctx, h.create(life{TimeoutSeconds: 600})))
+		keeper := gc.NewKeeper(gc.KeeperOptions{Master: h.master, Options: gc.Options{Catalog: h.Catalog, Store: h.store, Disks: h.disks, Log: quiet}})
+		defer keeper.Close()
+		damaged := func() (keys []string) {
+			for _, damage := range must(keeper.Check(h.ctx, "", "", func(string) {})).Damage {
+				keys = append(keys, damage.Object)
+			}
+			return keys
+		}
+		h.want("at first", len(damaged()), 0)
+		entries := storetest.Keys(t, h.objects, "sandboxes/"+box.ID)
+		check(h.objects.Delete(h.ctx, entries[0]))
+		h.want("without it", damaged(), entries)
+	})
+}
