@@ -55,6 +55,9 @@ func describeSleep(s client.Sprite) string {
 		return "not before its deadline"
 	}
 	after := "after " + time.Duration(s.IdleSeconds*float64(time.Second)).String()
+	if s.Sandbox != nil && s.Sandbox.State == client.SandboxPaused {
+		return after + " without requests, until an SDK resumes it"
+	}
 	return map[string]string{
 		client.SleepAuto: after + " without requests or work", client.SleepStrict: after + " without requests", client.SleepNever: "never",
 	}[s.Sleep]
