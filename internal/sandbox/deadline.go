@@ -9,6 +9,9 @@ import (
 	"github.com/hob/hob/internal/sprite"
 )
 
+// killRetry is when an alarm finishes a kill that was cut short.
+const killRetry = time.Minute
+
 // errNotDue leaves a record as it is.
 var errNotDue = errors.New("nothing is due")
 
@@ -89,8 +92,11 @@ func (s *Service) inTurn(ctx context.Context, box Sandbox, act func(Sandbox) err
 func (s *Service) settle(ctx context.Context, box Sandbox) (Sandbox, error) {
 	if hasPassed(box.DueAt) && !isDoomed(box.Settings) {
 		judged, err := s.Change(ctx, box, func(settings *sprite.Settings) error {
+			lastUse, err := s.Sprites.LastUse(ctx, *settings) // box may have been read without it
 			switch b := settings.Sandbox; {
-			case !hasPassed(settings.SandboxDue(time.Time{})):
+			case err != nil:
+				return err
+			case !hasPassed(settings.SandboxDue(lastUse)):
 				return errNotDue
 			case !b.IsPaused() && settings.PausesAtDeadline():
 				pauseAtDeadline(b)
@@ -113,13 +119,21 @@ func (s *Service) settle(ctx context.Context, box Sandbox) (Sandbox, error) {
 	if !isDoomed(box.Settings) {
 		return box, nil
 	}
+	if err := s.remove(ctx, box); err != nil {
+		return box, err
+	}
+	return Sandbox{}, errNoSandbox(box.ID)
+}
+
+// remove deletes a doomed sandbox, and never another sprite that has its name.
+func (s *Service) remove(ctx context.Context, box Sandbox) error {
 	s.desks.dismiss(box.Ref())
 	errand := catalog.Errand{Org: box.Settings.Org, Name: box.Settings.Name, ID: box.Settings.ID}
 	if _, err := s.Sprites.Expire(ctx, errand); err != nil && !errors.Is(err, sprite.ErrNotFound) {
-		return box, err
+		return err
 	}
 	s.forget(box.ID)
-	return Sandbox{}, errNoSandbox(box.ID)
+	return nil
 }
 
 // SetTimeout moves a running sandbox's deadline to that long from now. It does nothing to one that is kept.
@@ -182,16 +196,20 @@ func (s *Service) Kill(ctx context.Context, box Sandbox) error {
 	return s.kill(ctx, box)
 }
 
-func (s *Service) kill(ctx context.Context, box Sandbox) error {
-	if box.Settings.Protected {
-		return errorf(sprite.ErrConflict, "sandbox %s is protected; allow this with `hob config update %s --protect=false`", box.ID, box.Settings.Name)
+// kill has its verdict written as a deadline's is, because box may not show a keeping or a protection yet.
+func (s *Service) kill(ctx context.Context, box Sandbox) (err error) {
+	if !isDoomed(box.Settings) {
+		box, err = s.Change(context.WithoutCancel(ctx), box, func(settings *sprite.Settings) error {
+			if settings.Protected {
+				return errorf(sprite.ErrConflict, "sandbox %s is protected; allow this with `hob config update %s --protect=false`", box.ID, settings.Name)
+			}
+			settings.Expired, settings.PurgeAtExpiry = catalog.ByTTL, !settings.Sandbox.Kept
+			settings.ExpiresAt = catalog.Earliest(settings.ExpiresAt, now().Add(killRetry))
+			return nil
+		})
 	}
-	s.desks.setKilling(box.Ref(), true)
-	defer s.desks.setKilling(box.Ref(), false)
-	s.desks.dismiss(box.Ref())
-	err := s.Sprites.Delete(context.WithoutCancel(ctx), box.Ref(), !box.Kept)
-	if err == nil {
-		s.forget(box.ID)
+	if err != nil {
+		return err
 	}
-	return err
+	return s.remove(context.WithoutCancel(ctx), box)
 }

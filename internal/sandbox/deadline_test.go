@@ -50,7 +50,7 @@ func TestDeadlinesOutliveTheServer(t *testing.T) {
 				h.want("one that did not", h.state(later), "running, awake")
 				wait(2 * time.Second)
 				h.want("at its deadline", h.state(later), "gone, deleted")
-				h.want("one that pauses", h.state(pausing), "paused, warm")
+				h.want("one that pauses", h.state(pausing), "paused, cold")
 			})
 		})
 	}
@@ -111,7 +111,7 @@ func TestAPausedSandboxWaitsForAResume(t *testing.T) {
 		h.wantError("a second pause", h.Pause(h.ctx, box, false), ErrPaused)
 		h.wantError("traffic", h.touch(box), ErrNotRunning)
 		h.wantError("a timeout", h.SetTimeout(h.ctx, box, time.Hour), ErrPaused)
-		h.want("at first", h.state(box), "paused, warm")
+		h.want("at first", h.state(box), "paused, cold")
 		wait(50 * time.Minute)
 		h.vmm.SetStreams(func(_ context.Context, _ *vmtest.Machine, r *guest.Request, s *guest.Stream) error {
 			if r.Activity == nil {

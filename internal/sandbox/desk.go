@@ -20,7 +20,6 @@ type desk struct {
 	// Guarded by desks.mu.
 	present int
 	visits  map[*visit]bool
-	killing bool
 }
 
 // visit is traffic that is being served.
@@ -100,17 +99,4 @@ func (all *desks) dismiss(ref sprite.Ref) (awaitGone func()) {
 			}
 		}
 	}
-}
-
-// setKilling is for a caller that has the turn.
-func (all *desks) setKilling(ref sprite.Ref, killing bool) {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	all.open[ref].killing = killing
-}
-
-func (all *desks) isKilling(ref sprite.Ref) bool {
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	return all.open[ref] != nil && all.open[ref].killing
 }

@@ -82,12 +82,11 @@ func (s *Service) remember(info sprite.Info) Sandbox {
 
 // look does not wait for an alarm, which rings up to a second late.
 func (s *Service) look(ctx context.Context, entry catalog.SandboxEntry) (Sandbox, error) {
-	killing := s.desks.isKilling(sprite.Ref{Org: entry.Org, Name: entry.Name})
 	box, err := s.read(ctx, entry)
 	if err != nil {
 		return box, err
 	}
-	if killing || isDoomed(box.Settings) || box.isOverdue() && !box.Settings.PausesAtDeadline() {
+	if isDoomed(box.Settings) || box.isOverdue() && !box.Settings.PausesAtDeadline() {
 		return Sandbox{}, errNoSandbox(entry.ID)
 	}
 	if box.isOverdue() {

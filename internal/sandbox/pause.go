@@ -16,6 +16,8 @@ const (
 	healthLimit = 10 * time.Second
 	// restLimit is how long a pause can keep a kill or a resume waiting.
 	restLimit = 2 * time.Minute
+	// saveWait is how long the answer to a pause waits for the store to have the memory. The save then goes on.
+	saveWait = 20 * time.Second
 )
 
 // CheckHealth fails if a sandbox is awake and its agent does not answer.
@@ -28,7 +30,7 @@ func (s *Service) CheckHealth(ctx context.Context, box Sandbox) error {
 	return nil
 }
 
-// Pause ends a sandbox's traffic and its deadline, and puts its sprite to sleep, or with diskOnly shuts it down.
+// Pause ends a sandbox's traffic and its deadline, and saves its sprite, or with diskOnly shuts it down.
 // If it fails with the sprite still awake, the sandbox runs on, and no sooner than DefaultTimeout meets its deadline.
 func (s *Service) Pause(ctx context.Context, box Sandbox, diskOnly bool) error {
 	return s.inTurn(ctx, box, func(box Sandbox) error {
@@ -40,12 +42,21 @@ func (s *Service) Pause(ctx context.Context, box Sandbox, diskOnly bool) error {
 			return err
 		}
 		if err = s.putToRest(ctx, paused); err == nil {
-			return nil
+			return s.awaitSaved(ctx, paused)
 		} else if _, awake := s.Sprites.IfAwake(box.Ref()); awake {
 			_, _ = s.markRunning(ctx, box, Resumption{Timeout: max(time.Until(box.EndAt), DefaultTimeout)}) // or else it sleeps when it can
 		}
 		return errorf(sprite.ErrUnavailable, "sandbox %s did not pause: %v", box.ID, err)
 	})
+}
+
+func (s *Service) awaitSaved(ctx context.Context, box Sandbox) error {
+	ctx, cancel := context.WithTimeout(ctx, saveWait)
+	defer cancel()
+	if err := s.Sprites.Sleep(ctx, box.Ref(), sprite.SleepOptions{Cold: true}); err != nil && ctx.Err() == nil {
+		return errorf(sprite.ErrUnavailable, "sandbox %s is paused, but not saved: %v", box.ID, err)
+	}
+	return nil
 }
 
 // putToRest is for a sandbox whose record says that it is paused.
@@ -61,14 +72,15 @@ func (s *Service) putToRest(ctx context.Context, box Sandbox) error {
 	if errors.Is(err, sprite.ErrConflict) { // a request to the sprite has outlasted the wait
 		err = s.Sprites.Sleep(ctx, box.Ref(), sprite.SleepOptions{Force: true})
 	}
+	s.Sprites.Cool(box.Ref()) // a warm machine would not outlive the server
 	return err
 }
 
 // Resumption says how a paused sandbox goes on.
 type Resumption struct {
-	Timeout   time.Duration
-	Reboot    bool     // it leaves its memory behind
-	Shape     vm.Shape // where it is not zero; a new one needs a boot
+	Timeout   time.Duration // 0, which would purge it at once, is DefaultTimeout
+	Reboot    bool          // it leaves its memory behind
+	Shape     vm.Shape      // where it is not zero; a new one needs a boot
 	AutoPause *bool
 	// OnlyPaused refuses a sandbox that runs.
 	OnlyPaused bool
@@ -132,7 +144,7 @@ func (s *Service) markRunning(ctx context.Context, box Sandbox, how Resumption) 
 	return s.Change(ctx, box, func(settings *sprite.Settings) error {
 		b := settings.Sandbox
 		b.Pause = catalog.SandboxPause{}
-		if setDeadline(b, how.Timeout); how.AutoPause != nil {
+		if setDeadline(b, cmp.Or(how.Timeout, DefaultTimeout)); how.AutoPause != nil {
 			b.Lifecycle.AutoPause = *how.AutoPause
 		}
 		return nil

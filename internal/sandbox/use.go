@@ -63,10 +63,12 @@ func (s *Service) useSprite(ctx context.Context, box Sandbox, purpose string, us
 	})
 }
 
+// resumeForTraffic has the sandbox pause again at its deadline, or else a visitor could have it purged.
 func (s *Service) resumeForTraffic(ctx context.Context, box Sandbox) error {
 	return s.inTurn(ctx, box, func(box Sandbox) (err error) {
 		if box.ResumesByItself() {
-			_, err = s.resume(ctx, box, Resumption{Timeout: max(time.Duration(box.Lifecycle.TimeoutSeconds)*time.Second, DefaultTimeout)})
+			timeout := max(time.Duration(box.Lifecycle.TimeoutSeconds)*time.Second, DefaultTimeout)
+			_, err = s.resume(ctx, box, Resumption{Timeout: timeout, AutoPause: new(true)})
 		} else if box.IsPaused() {
 			err = ErrPaused
 		}

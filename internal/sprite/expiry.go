@@ -78,6 +78,14 @@ func (m *Manager) lastUse(ref Ref, head catalog.Head) (at time.Time) {
 	return head.LastRunningAt
 }
 
+// LastUse is what a timer counts from. Where an Info would guess, it fails or says now.
+func (m *Manager) LastUse(ctx context.Context, s Settings) (time.Time, error) {
+	ctx, cancel := context.WithTimeout(ctx, recordLimit)
+	defer cancel()
+	head, err := m.opts.Catalog.Head(ctx, s.ID)
+	return m.lastUse(refOf(s), head), fromCatalog(s.Name, err)
+}
+
 // Expire deletes a sprite if one of its timers has run out. Otherwise it returns when to ask again, or zero for never.
 func (m *Manager) Expire(ctx context.Context, errand catalog.Errand) (next time.Time, err error) {
 	ref := Ref{errand.Org, errand.Name}

@@ -64,6 +64,17 @@ func (m *Manager) IfAwake(ref Ref) (c Computer, running bool) {
 	return s.computer(g), true
 }
 
+// Cool has a warm sprite begin to go cold now. A request still calls that off.
+func (m *Manager) Cool(ref Ref) {
+	if s := m.find(ref); s != nil {
+		s.update(func() {
+			if s.goal == doze {
+				s.wantLocked(rest)
+			}
+		})
+	}
+}
+
 // PowerOff shuts a sprite down and keeps only its disk, so that its next start is a boot.
 func (m *Manager) PowerOff(ctx context.Context, ref Ref) error {
 	s, g, done, err := m.wake(ctx, ref, "power off", false, nil)
