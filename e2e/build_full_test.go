@@ -17,6 +17,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/oci/ocitest"
+	"github.com/hob/hob/internal/rig"
 )
 
 const buildEverything = `# syntax=docker/dockerfile:1
@@ -269,4 +270,7 @@ func TestFullBuildReachesTheNetworkButNoConnector(t *testing.T) {
 	equal(t, "the download", buildRan(buildLog(u, ".", "-t", "app")), "fetch")
 	equal(t, "the build's calls without it", world.count("GET api.github.com/build"), 1)
 	equal(t, "and with it", world.count("GET api.github.com/build with the secret"), 0)
+
+	templateUser{t, h, rig.Token}.build("started", fmt.Sprintf(`{"readyCmd": %q}`, `test -z "$GH_TOKEN" && `+call+"start"))
+	equal(t, "a template's calls without it, as it starts", world.count("GET api.github.com/start"), 1)
 }

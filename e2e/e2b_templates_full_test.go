@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -19,6 +20,10 @@ func TestFullE2BABuildThatIsKilledEndsAndLeavesNoSprite(t *testing.T) {
 	done := u.build("done", `{}`)
 	path := u.begin("cut", `{"startCmd": "sleep 9999", "readyCmd": "false"}`)
 	eventually(t, "the sprite that starts it", func() bool { return strings.Contains(cli.ok("list"), "priming-") })
+	name := regexp.MustCompile(`priming-\w+`).FindString(cli.ok("list"))
+	limited := newCLIUser(t, "HOB_URL="+h.URL, "HOB_TOKEN="+h.apiToken(t, `{"name": "near", "prefix": "p"}`).Token)
+	equal(t, "a token with a prefix sees it", strings.Contains(limited.ok("list"), name), false)
+	limited.fails(1, "limited to", "exec", "-s", name, "true")
 	h.Kill()
 	check(t, h.Start(t.Context()))
 	cli = h.cliUser(t, "")
@@ -58,6 +63,11 @@ func TestFullE2BBuildsFromAPrivateImageAndFromATemplate(t *testing.T) {
 
 	failed := u.await(u.begin("derived", `{"fromTemplate": "small", "startCmd": "exit 4", "readyCmd": "false"}`))
 	equal(t, "a start that fails", failed.Reason.Step+": "+failed.Reason.Message, "finalize: start command failed: exit status 4")
+
+	cli.ok("image", "save", "registry.test/app:1")
+	saved := cliJSON[client.Image](cli, "image", "show", "registry.test/app:1")
+	u.build("own", fmt.Sprintf(`{%s, "fromImageRegistry": {"type": "registry", "username": %q, "password": %q}}`, from, ocitest.User, ocitest.Password))
+	equal(t, "a saved image, after a build with a login", cliJSON[client.Image](cli, "image", "show", "registry.test/app:1").Source, saved.Source)
 
 	cli.ok("image", "save", "mine")
 	contains(t, "a build over another image", u.want(409, "POST", "/v3/templates", `{"name": "mine"}`).Message, "no template")

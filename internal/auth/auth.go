@@ -38,7 +38,7 @@ type Principal struct {
 
 // Allows reports whether p may use the sprite of that name in its organization.
 func (p Principal) Allows(spriteName string) bool {
-	return p != Principal{} && strings.HasPrefix(spriteName, p.Prefix)
+	return p != Principal{} && Covers(p.Prefix, spriteName)
 }
 
 // Tokens is one host's view of the tokens. It is safe for concurrent use.

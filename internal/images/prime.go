@@ -2,8 +2,6 @@ package images
 
 import (
 	"context"
-	"crypto/rand"
-	"strings"
 	"sync"
 	"time"
 
@@ -31,8 +29,8 @@ func (l *Library) Prime(ctx context.Context, caller auth.Principal, from catalog
 	if err != nil {
 		return catalog.Image{}, err
 	}
-	ctx = sprite.LimitedTo(ctx, caller.Prefix)
-	settings := sprite.Settings{Org: caller.Org, Name: primingName(caller.Prefix), CPUs: p.CPUs, MemoryMB: p.MemoryMB, DiskGB: p.DiskGB, Sleep: sprite.SleepNever}
+	ctx = sprite.TrustedWithin(ctx, "*") // which starts no name, so that no grant to a prefix is its
+	settings := sprite.Settings{Org: caller.Org, Name: auth.NewPrimingName(), CPUs: p.CPUs, MemoryMB: p.MemoryMB, DiskGB: p.DiskGB, Sleep: sprite.SleepNever}
 	settings.AutoCheckpoints, settings.Timers = new(false), catalog.Timers{ExpiresAt: time.Now().Add(primingLife), PurgeAtExpiry: true}
 	ref := sprite.Ref{Org: settings.Org, Name: settings.Name}
 	from.ImageRef, from.Memory, from.Cache = image.ImageRef, nil, true // Cache keeps the pool from warming more of it
@@ -46,12 +44,6 @@ func (l *Library) Prime(ctx context.Context, caller auth.Principal, from catalog
 		return catalog.Image{}, err
 	}
 	return l.saveAs(ctx, caller, ref, image, SaveOptions{Processes: true}, progress)
-}
-
-// primingName is within the caller's prefix, as far as that leaves room.
-func primingName(prefix string) string {
-	unique := "priming-" + strings.ToLower(rand.Text()[:8])
-	return prefix[:min(len(prefix), sprite.MaxNameLength-len(unique))] + unique
 }
 
 // keepPriming puts the sprite's timer off until stop.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -23,7 +24,11 @@ func TestPrimingSavesProcessesAndLeavesNoSprite(t *testing.T) {
 				time.Sleep(3 * primingLife)
 				priming := h.sprites()[0]
 				equal(t, "its timer was put off", priming.ExpiresAt.After(time.Now()), true)
-				equal(t, "whose name it has", priming.NamedWithin, "ci-")
+				for n := 1; n <= len(priming.Name); n++ {
+					prefix := priming.Name[:n]
+					equal(t, "a token reaches it with "+prefix, limitedTo(prefix).Allows(priming.Name), false)
+					equal(t, "it has the grants to "+prefix, policy.Audience{NamePrefix: prefix}.Admits(sprite.SubjectOf(priming.Settings)).Allow, false)
+				}
 				h.machine(priming).Poke(100, remembered)
 				return outcome
 			}}, nil))

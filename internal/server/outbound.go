@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/egress"
 	"github.com/hob/hob/internal/sprite"
@@ -50,8 +51,11 @@ func (s *server) holdDocuments(org string) (release func()) {
 }
 
 func (s *server) serveOutbound(ctx context.Context, guest egress.Guest) {
-	guest.Broker = s.outbound.broker
-	s.outbound.gateway.Serve(ctx, guest)
 	standing, _ := guest.Standing()
+	if !auth.IsPriming(standing.Name) { // no part of a build has connectors
+		guest.Broker = s.outbound.broker
+	}
+	s.outbound.gateway.Serve(ctx, guest)
+	standing, _ = guest.Standing()
 	s.outbound.Network.Log.Settle(standing.ID)
 }

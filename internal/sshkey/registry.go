@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -88,7 +87,7 @@ func (r *Registry) Admit(ctx context.Context, public ssh.PublicKey, ref sprite.R
 }
 
 func (k Key) covers(name, id string) bool {
-	return strings.HasPrefix(name, k.Prefix) && (k.Sprite == "" || k.Sprite == name && (id == "" || id == k.SpriteID))
+	return auth.Covers(k.Prefix, name) && (k.Sprite == "" || k.Sprite == name && (id == "" || id == k.SpriteID))
 }
 
 // ownerOf fails once a key has ended.

@@ -101,6 +101,14 @@ func TestAKeyReachesWhatBothItAndItsTokenAllow(t *testing.T) {
 	}
 }
 
+func TestAKeyWithAPrefixReachesNoSpriteThatPrimesAnImage(t *testing.T) {
+	h, key, ref := newHost(t, storetest.NewMemory()), newKey(), sprite.Ref{Org: catalog.DefaultOrg, Name: auth.NewPrimingName()}
+	must(h.Add(t.Context(), h.admin, Request{PublicKey: Line(key), Prefix: ref.Name[:1]}))
+	if _, ok := h.Admit(t.Context(), key, ref, ""); ok {
+		t.Errorf("it reaches %s", ref.Name)
+	}
+}
+
 func TestAKeyEndsOnEveryHost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		objects := storetest.NewMemory()

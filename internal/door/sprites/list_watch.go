@@ -16,14 +16,14 @@ import (
 // lineLimit is how long a watcher may leave a line unread, once the buffers on the way are full.
 const lineLimit = 30 * time.Second
 
-// labelFilter passes the sprites that have every label that the request names.
+// labelFilter passes the sprites that the caller may use, and that have every label that the request names.
 func (r *request) labelFilter() func(sprite.Settings) bool {
 	wanted := slices.Compact(slices.Sorted(slices.Values(r.query.Values["label"])))
 	if slices.Contains(wanted, "") {
 		r.query.fail(badRequest("label is empty; leave it out to list every sprite"))
 	}
 	return func(s sprite.Settings) bool {
-		return !slices.ContainsFunc(wanted, func(label string) bool { return !slices.Contains(s.Labels, label) })
+		return r.caller.Allows(s.Name) && !slices.ContainsFunc(wanted, func(label string) bool { return !slices.Contains(s.Labels, label) })
 	}
 }
 
