@@ -114,6 +114,14 @@ func TestE2BTemplatesStayWithinATokensPrefix(t *testing.T) {
 	contains(t, "a copy of another's upload", own.Reason.Step+own.Reason.Message, "2COPY a b: its files have not been uploaded")
 	contains(t, "a copy of no tar", admin.await(admin.begin("scoped", copying)).Reason.Message, "as a tar")
 	equal(t, "they share an id", own.TemplateID == theirs.TemplateID, false)
+	limited.build("scoped", `{}`)
+	for reference, want := range map[string]string{"scoped": own.TemplateID, theirs.TemplateID: theirs.TemplateID, "default/scoped": theirs.TemplateID} {
+		box := limited.want(201, "POST", "/v2/sandboxes", `{"templateID": "`+reference+`"}`)
+		equal(t, "a sandbox of "+reference, box.TemplateID, want)
+		limited.want(204, "DELETE", "/sandboxes/"+box.SandboxID, "")
+	}
+	limited.want(403, "DELETE", "/templates/default%2Fscoped", "")
+	limited.want(403, "DELETE", one+":default", "")
 	limited.want(204, "DELETE", "/templates/scoped", "")
 	limited.want(204, "DELETE", "/templates/derived", "")
 

@@ -20,8 +20,7 @@ import (
 const (
 	maxBuilds         = 4
 	maxBuildsOfPrefix = 2
-	// TimeLimit does not count the wait for a turn.
-	TimeLimit = 6 * time.Hour
+	timeLimit         = 6 * time.Hour // without the wait for a turn
 )
 
 var errClosing = images.Errorf(images.ErrUnavailable, "the server is shutting down; the finished steps are kept, so try again once it is back")
@@ -111,7 +110,7 @@ func (b *Builder) Build(ctx context.Context, caller auth.Principal, r Request, p
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	defer context.AfterFunc(b.open, func() { stop(errClosing) })()
-	ctx, cancel := context.WithTimeoutCause(ctx, TimeLimit, plan.Errorf(0, "the build was stopped after %.0f hours; its finished steps are kept", TimeLimit.Hours()))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeLimit, plan.Errorf(0, "the build was stopped after %.0f hours; its finished steps are kept", timeLimit.Hours()))
 	defer cancel()
 	j := &job{Options: b.opts, Request: r, caller: caller, files: files, progress: progress}
 	image, err := j.run(ctx, spec)

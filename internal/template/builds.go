@@ -3,7 +3,6 @@ package template
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -148,7 +147,7 @@ func (s *Service) stopJobs(org string, name Name) bool {
 	stopped := slices.DeleteFunc(slices.Clone(s.jobs), func(j *job) bool { return j.caller.Org != org || j.build().Template != name })
 	s.mu.Unlock()
 	for _, j := range stopped {
-		j.stop(errors.New("the template was deleted during the build"))
+		j.stop(errDeleted)
 		<-j.done
 	}
 	s.dropJobs(func(j *job) bool { return slices.Contains(stopped, j) })

@@ -105,7 +105,11 @@ func (s *Service) Get(ctx context.Context, caller auth.Principal, reference stri
 	if err != nil {
 		return Template{}, err
 	}
-	for _, name := range []string{"@" + caller.Prefix + "/" + given, given} {
+	names := []string{"@" + caller.Prefix + "/" + given, given}
+	if hasNamespace(caller.Org, reference) {
+		names = names[1:]
+	}
+	for _, name := range names {
 		if i := slices.IndexFunc(all, func(t Template) bool { return t.ID == name || t.Name == Name(name) }); i >= 0 {
 			return all[i], nil
 		}

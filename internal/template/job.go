@@ -62,7 +62,9 @@ func (j *job) run(ctx context.Context, parts []build.Part, err error) {
 	ctx, cancel := context.WithTimeoutCause(sprite.LimitedTo(ctx, j.caller.Prefix), timeLimit, errTooLong)
 	defer cancel()
 	if err == nil {
+		stopRenewing := j.keepRenewing(ctx)
 		_, err = j.opts.Images.Safely(func() (catalog.Image, error) { return j.makeImage(ctx, parts) })
+		stopRenewing()
 	}
 	b := j.build()
 	if b.Status, b.UpdatedAt = Ready, time.Now().UTC(); err != nil {
@@ -118,18 +120,22 @@ func (j *job) base(ctx context.Context) (catalog.Image, error) {
 		return r.FromTemplate(ctx)
 	}
 	name, err := images.Canonical(cmp.Or(r.FromImage, e2bBase))
-	switch {
-	case err != nil:
+	if err != nil {
 		return catalog.Image{}, err
-	case name == e2bBase:
+	} else if name == e2bBase {
 		return j.opts.Images.Base(), nil
-	case r.Login != nil:
-		return j.opts.Registries.Pull(ctx, j.caller, name, *r.Login, j.progress())
 	}
 	had, err := j.opts.Images.Find(ctx, j.caller, name)
-	if err != nil {
+	switch {
+	case err != nil && !errors.Is(err, images.ErrNotFound):
+		return had, err
+	case err == nil && had.Source != "pull": // a pull would replace what may be the only copy
+		return had, nil
+	case r.Login != nil:
+		return j.opts.Registries.Pull(ctx, j.caller, name, *r.Login, j.progress())
+	case err != nil:
 		return j.opts.Images.Resolve(ctx, j.caller, name, j.progress())
-	} else if !r.Force || had.Source != "pull" {
+	case !r.Force:
 		return had, nil
 	}
 	pulled, err := j.opts.Registries.Pull(ctx, j.caller, name, oci.Credentials{}, j.progress())

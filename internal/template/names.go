@@ -80,6 +80,10 @@ func split(org, reference string) (name, tag string) {
 	return name, ""
 }
 
+func hasNamespace(org, reference string) bool {
+	return strings.HasPrefix(strings.ToLower(reference), org+"/")
+}
+
 // newName returns the template and the tags that the caller asks to make.
 func newName(caller auth.Principal, reference string, tags []string) (Name, []string, error) {
 	reference = strings.ToLower(strings.TrimSpace(reference))

@@ -23,6 +23,9 @@ const (
 	// for its turn.
 	waitLimit = 2 * time.Hour
 	timeLimit = 6 * time.Hour
+	// A host renews the record of a build that it runs, and others take silenceLimit without that for its death.
+	renewEvery   = time.Minute
+	silenceLimit = 5 * renewEvery
 )
 
 // Status is how far a build is.
@@ -40,6 +43,7 @@ const (
 var ErrBusy = errors.New("too many at once")
 
 var (
+	errDeleted  = errors.New("the template was deleted during the build")
 	errStopped  = errors.New("the server stopped during the build; the finished steps are kept, so build it again")
 	errTooLong  = fmt.Errorf("the build was stopped after %.0f hours; the finished steps are kept, so build it again", timeLimit.Hours())
 	errNotBegun = fmt.Errorf("the build was not started within %.0f hours; build it again", waitLimit.Hours())
@@ -159,8 +163,10 @@ func (s *Service) changeRecords(ctx context.Context, org string, change func(*re
 	var refused error
 	_, err := s.records.Of(org).Update(ctx, func(r *records) error {
 		for i, b := range r.Builds {
-			if b.Status == Building && s.jobFor(b.ID) == nil {
-				r.Builds[i] = s.current(b)
+			if b.Status != Building {
+				continue
+			} else if b = s.current(b); b.hasEnded() {
+				r.Builds[i] = b.stored()
 			}
 		}
 		refused = change(r)
@@ -193,7 +199,7 @@ func (s *Service) current(b Build) Build {
 	switch age := time.Since(b.UpdatedAt); {
 	case b.Status == Waiting && age > waitLimit:
 		return b.failed("", errNotBegun)
-	case b.Status == Building && (b.Host == s.opts.Catalog.HostID() || age > timeLimit):
+	case b.Status == Building && (b.Host == s.opts.Catalog.HostID() || age > silenceLimit):
 		return b.failed("", errStopped)
 	}
 	return b

@@ -95,7 +95,7 @@ func (s *Service) Find(ctx context.Context, caller auth.Principal, reference str
 func (s *Service) findImage(ctx context.Context, caller auth.Principal, reference string) (catalog.Image, error) {
 	given, tag := split(caller.Org, strings.ToLower(reference))
 	if buildIDPattern.MatchString(tag) {
-		t, err := s.Get(ctx, caller, given)
+		t, err := s.Get(ctx, caller, reference)
 		if i := slices.IndexFunc(t.Images, func(i catalog.Image) bool { return i.Template != nil && i.Template.BuildID == tag }); i >= 0 {
 			return t.Images[i], nil
 		} else if err != nil && !errors.Is(err, images.ErrNotFound) {
@@ -106,8 +106,12 @@ func (s *Service) findImage(ctx context.Context, caller auth.Principal, referenc
 	if err != nil {
 		return catalog.Image{}, err
 	}
+	find := s.opts.Images.Find
+	if name.scope() == "" && (string(name) != given || hasNamespace(caller.Org, reference)) {
+		find = s.findInOrg
+	}
 	for _, spelling := range slices.Compact([]string{name.image(tag), reference}) {
-		if image, err := s.opts.Images.Find(ctx, caller, spelling); !errors.Is(err, images.ErrNotFound) && !errors.Is(err, images.ErrInvalid) {
+		if image, err := find(ctx, caller, spelling); !errors.Is(err, images.ErrNotFound) && !errors.Is(err, images.ErrInvalid) {
 			if _, found := NameOf(image); err == nil && image.Template != nil && tag == "latest" && found != tag {
 				break // to the library that means no tag, but a template's tags are exact
 			}
@@ -115,6 +119,15 @@ func (s *Service) findImage(ctx context.Context, caller auth.Principal, referenc
 		}
 	}
 	return catalog.Image{}, errNoTemplate(reference)
+}
+
+// findInOrg is for an id or a name with the organization's namespace, which no image of the caller's own may hide.
+func (s *Service) findInOrg(ctx context.Context, caller auth.Principal, name string) (catalog.Image, error) {
+	image, err := s.opts.Images.Find(ctx, auth.Principal{Org: caller.Org}, name)
+	if err == nil && caller.Prefix != "" && !s.opts.Images.IsShared(caller.Org, image) {
+		return catalog.Image{}, errNoTemplate(name)
+	}
+	return image, err
 }
 
 // ShapeOf returns the CPUs and the memory that a build's sandboxes get on this host.

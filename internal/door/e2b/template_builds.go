@@ -108,8 +108,13 @@ func (d *Door) startBuild(r *request) error {
 		recipe.Steps = append(recipe.Steps, template.Step(step))
 	}
 	if body.FromTemplate != "" {
-		from, err := d.findTemplate(r, body.FromTemplate)
-		recipe.FromTemplate = func(context.Context) (catalog.Image, error) { return from.Image, err }
+		// The build looks for it, since making the code interpreter's can take longer than a client waits for this reply.
+		later := request{Request: r.Clone(r.Context()), caller: r.caller}
+		recipe.FromTemplate = func(ctx context.Context) (catalog.Image, error) {
+			later.Request = later.WithContext(ctx)
+			from, err := d.findTemplate(&later, body.FromTemplate)
+			return from.Image, err
+		}
 	}
 	if err := d.Templates.Start(r.Context(), r.caller, r.PathValue("id"), r.PathValue("build"), recipe); err != nil {
 		return buildRefusal(err)
