@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
@@ -58,6 +59,22 @@ func TestFullNoNewPrivilegesRulesOutRootInASandbox(t *testing.T) {
 	const asRoot = "Basic cm9vdDo="
 	_, ending := box.stream(t, "Start", envdFramed(`{"process":{"cmd":"true"}}`), "Authorization", asRoot).rest(t)
 	contains(t, "a command as root", ending, "permission_denied: the sprite's policy has noNewPrivileges")
+	status, _ := box.get(t, "/files?path=/etc/shadow&username=user:shadow")
+	equal(t, "a read in another's group", status, http.StatusForbidden)
+}
+
+func TestFullACommandsDeadlineWaitsOutAPause(t *testing.T) {
+	t.Parallel()
+	const deadline = 20 * time.Second
+	box := shared(t).newEnvdBox(t, `"templateID":"base"`)
+	box.start(t, "cat", "cat", "Connect-Timeout-Ms", fmt.Sprint(deadline.Milliseconds()))
+	box.control(t, http.MethodPost, "/sandboxes/ID/pause", "{}")
+	time.Sleep(deadline)
+	box.control(t, http.MethodPost, "/sandboxes/ID/connect", `{"timeout":900}`)
+
+	joined := box.join(t, "cat")
+	box.tell(t, "SendInput", `{"process":{"tag":"cat"},"input":{"stdin":"aGkK"}}`)
+	equal(t, "the rest of its life", fmt.Sprint(joined.rest(t)), "hi\nsignal: killed")
 }
 
 func TestFullAReaderThatStallsIsLeftBehind(t *testing.T) {

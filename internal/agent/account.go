@@ -70,13 +70,34 @@ func accountFor(image *guest.Boot, name string) (account, error) {
 		return usual, nil
 	}
 	user, err := findAccount(name)
-	switch {
-	case err != nil:
+	if err != nil {
 		return account{}, guest.Errorf(guest.CodeNoUser, "%v", err)
-	case user.uid == 0 && usual.uid != 0 && image.Confine != nil && image.Confine.NoNewPrivileges:
-		return account{}, guest.Errorf("EPERM", "the sprite's policy has noNewPrivileges, which rules out acting as root")
+	}
+	if image.Confine != nil && image.Confine.NoNewPrivileges {
+		userName, _, _ := strings.Cut(name, ":")
+		listed, _ := findAccount(userName)
+		if err := checkNoGain(usual, user, listed.groups); err != nil {
+			return account{}, err
+		}
 	}
 	return user, nil
+}
+
+// checkNoGain refuses what only root could become: root, a member of its group, or one of a group that is not among the
+// user's own. What the usual user has already is no gain.
+func checkNoGain(usual, user account, own []uint32) error {
+	const refusal = "the sprite's policy has noNewPrivileges, which rules out acting "
+	if usual.uid == 0 {
+		return nil
+	} else if user.uid == 0 {
+		return guest.Errorf("EPERM", refusal+"as root")
+	}
+	for _, group := range user.groups {
+		if !slices.Contains(usual.groups, group) && (group == 0 || !slices.Contains(own, group)) {
+			return guest.Errorf("EPERM", refusal+"as %s in group %d", user.name, group)
+		}
+	}
+	return nil
 }
 
 // expand returns path as an absolute one. It is taken from the user's home if it is relative, or starts with ~.

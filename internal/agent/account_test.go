@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 )
 
@@ -26,5 +27,29 @@ func TestAccountsAreReadAsDockerReadsThem(t *testing.T) {
 	}
 	if a, err := resolveAccount("", "", "root"); err != nil || a.uid != 0 {
 		t.Errorf("root without /etc/passwd is %+v, %v", a, err)
+	}
+}
+
+func TestNoNewPrivilegesRulesOutRootAndOthersGroups(t *testing.T) {
+	const (
+		users  = samplePasswd + "user:x:1000:1000::/home/user:/bin/sh\nhalt:x:7:0::/:\nadmin:x:8:8::/:\ntoor:x:0:9::/:\n"
+		groups = "root:x:0:admin\nshadow:x:42:\ndocker:x:99:user\n" + sampleGroup
+	)
+	for _, c := range []struct {
+		usual, asked string
+		allowed      bool
+	}{
+		{"sprite", "user", true}, {"sprite", "user:docker", true}, {"sprite", "user:sudo", true},
+		{"sprite", "root", false}, {"sprite", "toor", false}, {"sprite", ":1002", false},
+		{"sprite", "user:root", false}, {"sprite", "user:0", false}, {"sprite", "user:shadow", false},
+		{"sprite", "halt", false}, {"sprite", "admin", false}, {"sprite", "65532", false},
+		{"65532", "65532", true}, {"65532:7", "65532:7", true}, {"65532", "root", false},
+		{"root", "root", true}, {"root", "user:shadow", true},
+	} {
+		name, _, _ := strings.Cut(c.asked, ":")
+		err := checkNoGain(parseAccount(users, groups, c.usual), parseAccount(users, groups, c.asked), parseAccount(users, groups, name).groups)
+		if (err == nil) != c.allowed {
+			t.Errorf("%s, where the image's user is %s: %v", c.asked, c.usual, err)
+		}
 	}
 }
