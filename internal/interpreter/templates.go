@@ -109,7 +109,7 @@ func (t *Templates) Find(ctx context.Context, caller auth.Principal) (catalog.Im
 	switch {
 	case exists && (w.err != nil || w.endedAt.Before(asked)):
 		return old, nil // at worst its sandboxes boot, and start their own kernels
-	case w.err == nil && caller.Prefix != "" && !w.template.Shared:
+	case w.err == nil && caller.Prefix != "" && !t.opts.Images.IsShared(caller.Org, w.template):
 		return catalog.Image{}, errNotShared
 	}
 	return w.template, w.err

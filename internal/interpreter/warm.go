@@ -2,6 +2,7 @@ package interpreter
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -24,10 +25,28 @@ func (t *Templates) warm(ctx context.Context, org string) (catalog.Image, error)
 	if err != nil {
 		return catalog.Image{}, err
 	}
-	t.opts.Log.Info("making the code interpreter's template", "org", org, "build", from.Build)
 	spec := images.SpecOf(from, inguest.Template)
-	spec.Source, spec.Digest, spec.Shared = source, from.Build, t.opts.Images.IsShared(org, from)
+	spec.Source, spec.Digest = source, from.Build
+	old, err := t.opts.Images.Find(ctx, everyone, inguest.Template)
+	if spec.Shared, err = sharesAfter(old, err, t.opts.Images.IsShared(org, from)); err != nil {
+		return catalog.Image{}, err
+	}
+	t.opts.Log.Info("making the code interpreter's template", "org", org, "build", from.Build)
 	return t.opts.Images.Prime(ctx, everyone, from, images.Priming{Spec: spec, Start: startKernels}, nil)
+}
+
+// sharesAfter takes the outcome of looking for the old template, and reports whether the new one is shared. Nobody
+// asked for the replacement, so it must not undo `hob image share --off`, nor take the place of someone's image.
+func sharesAfter(old catalog.Image, lookup error, imageIsShared bool) (bool, error) {
+	switch {
+	case errors.Is(lookup, images.ErrNotFound):
+		return imageIsShared, nil
+	case lookup != nil:
+		return false, lookup
+	case old.Source != source:
+		return false, ErrTaken
+	}
+	return imageIsShared && old.Shared, nil
 }
 
 func startKernels(ctx context.Context, c sprite.Computer) error {
