@@ -5,16 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/hob/hob/client"
-	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/interpreter/inguest"
 	"github.com/hob/hob/internal/rig"
 )
@@ -62,16 +59,16 @@ func (b *bench) saveColdInterpreter() error {
 func (b *bench) timeFirstResults(template string, waiting, rounds int) (samples []float64, err error) {
 	for round := range rounds + 1 {
 		var box struct{ SandboxID, TrafficAccessToken string }
-		key := map[string]string{"X-API-Key": auth.E2BKey(rig.Token)}
+		key := http.Header{"X-Api-Key": {client.E2BKey(rig.Token)}}
 		took, err := timed(func() error {
-			made, err := b.postToInterpreter("/v2/sandboxes", key, `{"templateID": "`+template+`"}`)
+			made, err := b.postToE2B("/v2/sandboxes", key, []byte(`{"templateID": "`+template+`"}`))
 			if err != nil {
 				return err
 			} else if err := json.Unmarshal(made, &box); err != nil {
 				return err
 			}
-			route := map[string]string{"E2b-Sandbox-Id": box.SandboxID, "E2b-Sandbox-Port": strconv.Itoa(inguest.Port), "E2b-Traffic-Access-Token": box.TrafficAccessToken}
-			answer, err := b.postToInterpreter("/execute", route, `{"code": "6 * 7"}`)
+			route := http.Header{"E2b-Sandbox-Id": {box.SandboxID}, "E2b-Sandbox-Port": {strconv.Itoa(inguest.Port)}, "E2b-Traffic-Access-Token": {box.TrafficAccessToken}}
+			answer, err := b.postToE2B("/execute", route, []byte(`{"code": "6 * 7"}`))
 			if err == nil && !bytes.Contains(answer, []byte(`"text":"42"`)) {
 				return fmt.Errorf("the kernel answered %s", answer)
 			}
@@ -86,24 +83,4 @@ func (b *bench) timeFirstResults(template string, waiting, rounds int) (samples 
 		}
 	}
 	return samples, nil
-}
-
-func (b *bench) postToInterpreter(path string, headers map[string]string, body string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(b.ctx, http.MethodPost, b.server.URL+path, strings.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	for name, value := range headers {
-		request.Header.Set(name, value)
-	}
-	reply, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return nil, err
-	}
-	defer reply.Body.Close()
-	answer, err := io.ReadAll(reply.Body)
-	if err == nil && reply.StatusCode >= http.StatusMultipleChoices {
-		err = fmt.Errorf("%s answered %d: %s", path, reply.StatusCode, answer)
-	}
-	return answer, err
 }
