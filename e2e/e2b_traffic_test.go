@@ -130,7 +130,7 @@ func TestE2BPorts(t *testing.T) {
 
 	socket, _, err := websocket.Dial(within(t), open.url(3000), &websocket.DialOptions{HTTPClient: visitor}) //nolint:bodyclose // the socket owns it
 	check(t, err)
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	check(t, socket.Write(within(t), websocket.MessageText, []byte("hi")))
 	_, echo, err := socket.Read(within(t))
 	check(t, err)

@@ -177,11 +177,12 @@ func (l *Library) Share(ctx context.Context, caller auth.Principal, name string,
 		return catalog.Image{}, errSharing
 	}
 	image, err := l.Find(ctx, caller, name)
-	if err != nil {
+	switch {
+	case err != nil:
 		return image, err
-	} else if image.Org == "" {
+	case image.Org == "":
 		return image, Errorf(ErrConflict, "%s is the server's own image, which every token may use", image.Name)
-	} else if shared && image.HadEnvironment {
+	case shared && image.HadEnvironment:
 		return image, errPrivate(image.Name)
 	}
 	ctx, cancel := context.WithTimeout(ctx, recordLimit)

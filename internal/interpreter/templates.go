@@ -82,19 +82,20 @@ func (t *Templates) Close() error {
 func (t *Templates) Find(ctx context.Context, caller auth.Principal) (catalog.Image, error) {
 	asked, everyone := time.Now(), auth.Principal{Org: caller.Org}
 	old, err := t.opts.Images.Find(ctx, caller, inguest.Template)
-	if errors.Is(err, images.ErrNotFound) {
+	switch {
+	case errors.Is(err, images.ErrNotFound):
 		if _, err := t.opts.Images.Find(ctx, everyone, inguest.Template); err == nil {
 			return old, errNotShared
 		}
-	} else if err != nil {
+	case err != nil:
 		return old, err
-	} else if old.Source != source {
+	case old.Source != source:
 		return old, ErrTaken
 	}
 	exists := err == nil
 	from, err := t.opts.Images.Find(ctx, everyone, inguest.Image)
 	if exists && (err != nil || old.Digest == from.Build && old.Memory != nil && t.opts.Suits(old.Memory.Origin)) {
-		return old, nil
+		return old, nil //nolint:nilerr // with no image to make it from, the old one serves
 	}
 	since := asked
 	if exists {
@@ -108,7 +109,7 @@ func (t *Templates) Find(ctx context.Context, caller auth.Principal) (catalog.Im
 	}
 	switch {
 	case exists && (w.err != nil || w.endedAt.Before(asked)):
-		return old, nil // at worst its sandboxes boot, and start their own kernels
+		return old, nil //nolint:nilerr // at worst its sandboxes boot, and start their own kernels
 	case w.err == nil && caller.Prefix != "" && !t.opts.Images.IsShared(caller.Org, w.template):
 		return catalog.Image{}, errNotShared
 	}

@@ -99,7 +99,8 @@ func TestPrefixesCannotTakeAllTheRoom(t *testing.T) {
 		}
 		return err
 	}
-	for n := 0; !strings.Contains(fill(withPrefix(fmt.Sprint("p", n))).Error(), "all keys"); n++ {
+	for n, full := 0, false; !full; n++ {
+		full = strings.Contains(fill(withPrefix(fmt.Sprint("p", n))).Error(), "all keys")
 	}
 	before := made
 	if _ = fill(admin); made-before < 20 {

@@ -61,7 +61,7 @@ func Malformed(format string, err error) error {
 func Checked(format string, decoder io.Reader) io.Reader {
 	return readerFunc(func(p []byte) (int, error) {
 		n, err := decoder.Read(p)
-		if err != nil && err != io.EOF {
+		if err != nil && err != io.EOF { //nolint:errorlint // one that is wrapped was cut short
 			err = Malformed(format, err)
 		}
 		return n, err

@@ -96,13 +96,15 @@ func eachPart(form *multipart.Reader, given string, write func(string, io.Reader
 	files := 0
 	for range maxParts + 1 {
 		part, err := form.NextRawPart()
-		if err == io.EOF && files > 0 { // a form that was cut short has it wrapped
+		ended := err == io.EOF //nolint:errorlint // a form that was cut short has it wrapped
+		switch {
+		case ended && files > 0:
 			return nil
-		} else if err == io.EOF {
+		case ended:
 			return badRequest(`the form has no part named "file"`)
-		} else if err != nil {
+		case err != nil:
 			return transfer.Malformed("form", err)
-		} else if part.FormName() != "file" {
+		case part.FormName() != "file":
 			continue
 		}
 		name := cmp.Or(given, fileNameOf(part))
