@@ -19,8 +19,9 @@ const (
 	trafficTokenHeader = "E2b-Traffic-Access-Token"
 	portVariable       = "${PORT}"
 
-	// portHold is for programs that start a server, wait as long as it takes on E2B, and ask once.
-	portHold        = 10 * time.Second
+	// portHold is for programs that start a server, wait as long as it takes on E2B, and ask once. Others poll, and
+	// need their 502 within the 5 s that httpx waits.
+	portHold        = 4 * time.Second
 	interpreterHold = time.Minute
 )
 
