@@ -96,7 +96,7 @@ func eachPart(form *multipart.Reader, given string, write func(string, io.Reader
 	files := 0
 	for range maxParts + 1 {
 		part, err := form.NextRawPart()
-		ended := err == io.EOF //nolint:errorlint // a form that was cut short has it wrapped
+		ended := err == io.EOF // a form that was cut short has it wrapped
 		switch {
 		case ended && files > 0:
 			return nil
