@@ -161,8 +161,11 @@ func TestAnUploadLastsWhileItIsUsedAndThenMakesRoom(t *testing.T) {
 		time.Sleep(uploadRest)
 		expect("@x/b", "more")
 		time.Sleep(2 * uploadLife)
-		if text, err := io.ReadAll(parts[0].Tar); string(text) != "whole" || len(u.kept) != 1 {
-			t.Errorf("a build reads %q (%v), and %d are kept", text, err, len(u.kept))
+		u.mu.Lock()
+		kept := len(u.kept)
+		u.mu.Unlock()
+		if text, err := io.ReadAll(parts[0].Tar); string(text) != "whole" || kept != 1 {
+			t.Errorf("a build reads %q (%v), and %d are kept", text, err, kept)
 		}
 		release()
 		time.Sleep(uploadLife + time.Second)
