@@ -7,6 +7,7 @@ type TokenRequest struct {
 	Name    string `json:"name"`
 	Prefix  string `json:"prefix,omitempty"`  // limits the token to sprites whose names start so
 	Expires string `json:"expires,omitempty"` // a duration such as "720h", or an RFC 3339 time
+	Member  string `json:"member,omitempty"`  // the id or email of the member whose it is to be; by default the caller's own
 }
 
 // Token describes an API token.
@@ -16,6 +17,7 @@ type Token struct {
 	ID        string    `json:"id"`
 	Name      string    `json:"name"`
 	Prefix    string    `json:"prefix,omitempty"`
+	Member    string    `json:"member,omitempty"` // the id of the member whose role it has
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	// MCP is set if this is an MCP client's sign-in. Name is then what the client calls itself, and use puts off ExpiresAt.

@@ -33,7 +33,11 @@ type Principal struct {
 	Org     string
 	TokenID string
 	Prefix  string // of the sprite names that it may use; empty for all
-	Admin   bool   // it may manage tokens: it has no prefix and never expires
+	Admin   bool   // it manages the organization: it has no prefix, never expires, and is an admin's or has no member
+
+	Member     string // the id of the member whose token it is; empty for none
+	Role       string // that member's, now
+	ManagesOwn bool   // it may manage its member's tokens: it has no prefix and never expires
 }
 
 // Allows reports whether p may use the sprite of that name in its organization.
@@ -99,11 +103,7 @@ func (t *Tokens) Authenticate(ctx context.Context, bearer string) (Principal, er
 		return Principal{}, fmt.Errorf("%w: the token expired at %s; ask for a new one",
 			ErrUnauthenticated, token.ExpiresAt.Format(time.RFC3339))
 	}
-	return principalOf(token), nil
-}
-
-func principalOf(token catalog.Token) Principal {
-	return Principal{Org: token.Org, TokenID: token.ID, Prefix: token.Prefix, Admin: token.Prefix == "" && token.ExpiresAt.IsZero()}
+	return t.principalOf(ctx, token)
 }
 
 func expired(at time.Time) bool { return !at.IsZero() && !time.Now().Before(at) }

@@ -194,7 +194,7 @@ func TestAFloodIsBoundedAndStarvesNobody(t *testing.T) {
 		for i := range 500 {
 			wg.Go(func() {
 				time.Sleep(time.Duration(i) * 10 * time.Millisecond)
-				b.refuses(newToken(catalog.TokenRef{Org: catalog.DefaultOrg, ID: newTokenID()}), "unknown")
+				b.refuses(newToken(catalog.TokenRef{Org: catalog.DefaultOrg, ID: newTokenID()}, catalog.DefaultOrgID), "unknown")
 				b.refuses(fmt.Sprint("junk", i), "unknown")
 			})
 		}

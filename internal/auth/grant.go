@@ -47,7 +47,7 @@ func (t *Tokens) Honour(ctx context.Context, grant Grant) (Principal, error) {
 			return Principal{Org: catalog.DefaultOrg, TokenID: AdminTokenID, Admin: true}, nil
 		}
 	} else if token := t.cache.find(ctx, catalog.TokenRef{Org: grant.Org, ID: grant.TokenID}); token.Hash != nil && !expired(token.ExpiresAt) {
-		return principalOf(token), nil
+		return t.principalOf(ctx, token)
 	}
 	return Principal{}, fmt.Errorf("%w: its token has expired or been revoked", ErrUnauthenticated)
 }

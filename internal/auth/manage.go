@@ -16,6 +16,8 @@ import (
 const (
 	// MaxTokens is how many tokens an organization may have. Expired ones make way for new.
 	MaxTokens = 1000
+	// MaxTokensOfMember is how many working tokens a member who is not an admin may have, and still mint another.
+	MaxTokensOfMember = 100
 	// MaxNameLength bounds a token's name, in bytes.
 	MaxNameLength = 128
 )
@@ -27,6 +29,7 @@ type Request struct {
 	Name      string    // what it is for; need not be unique
 	Prefix    string    // of the sprite names that it may use; empty for all
 	ExpiresAt time.Time // zero for never
+	Member    string    // the id or email of the member whose it is; empty for the minter's own, if any
 }
 
 func (r Request) check() error {
@@ -49,6 +52,7 @@ type Info struct {
 	ID        string
 	Name      string
 	Prefix    string
+	Member    string // an id
 	CreatedAt time.Time
 	ExpiresAt time.Time // zero for never
 	Problem   string    // set if its record cannot be read; only ID is then filled, and it can be revoked
@@ -56,11 +60,11 @@ type Info struct {
 }
 
 func (e entry) info() Info {
-	return Info{ID: e.ID, Name: e.Name, Prefix: e.Prefix, CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt, Problem: e.problem}
+	return Info{ID: e.ID, Name: e.Name, Prefix: e.Prefix, Member: e.Member, CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt, Problem: e.problem}
 }
 
 func mayManage(by Principal) error {
-	if !by.Admin || by.Prefix != "" {
+	if !by.Admin && !by.ManagesOwn || by.Prefix != "" {
 		return fmt.Errorf("%w: a token with a prefix or an expiry cannot manage tokens; use one with neither", ErrForbidden)
 	}
 	return nil
@@ -71,16 +75,29 @@ func (t *Tokens) Mint(ctx context.Context, by Principal, req Request) (secret st
 	if err := cmp.Or(mayManage(by), req.check()); err != nil {
 		return "", Info{}, err
 	}
+	member, err := t.holderOf(ctx, by, req.Member)
+	if err != nil {
+		return "", Info{}, err
+	}
+	org, err := t.catalog.Org(ctx, by.Org)
+	if err != nil {
+		return "", Info{}, err
+	} else if org.Deleting {
+		return "", Info{}, fmt.Errorf("%w: the organization is being deleted", ErrInvalid)
+	}
 	if err := t.makeRoom(ctx, by); err != nil {
 		return "", Info{}, err
 	}
 	ref := catalog.TokenRef{Org: by.Org, ID: newTokenID()}
-	secret = newToken(ref)
+	secret = newToken(ref, org.ID)
 	hash := hashOf(secret)
 	minted := entry{Token: catalog.Token{
-		TokenRef: ref, Name: req.Name, Hash: hash[:], Prefix: req.Prefix,
+		TokenRef: ref, Name: req.Name, Hash: hash[:], Prefix: req.Prefix, Member: member,
 		CreatedAt: time.Now().UTC().Truncate(time.Microsecond), ExpiresAt: req.ExpiresAt.UTC(),
 	}}
+	if org.ID != catalog.DefaultOrgID {
+		minted.OrgID = org.ID
+	}
 	if err := t.catalog.PutToken(ctx, minted.Token); err != nil {
 		return "", Info{}, fmt.Errorf("save token: %w", err)
 	}
@@ -90,7 +107,14 @@ func (t *Tokens) Mint(ctx context.Context, by Principal, req Request) (secret st
 
 // makeRoom goes by the cache until that looks full, so mints that race can pass the limit by a few.
 func (t *Tokens) makeRoom(ctx context.Context, by Principal) error {
-	if len(t.cached(by.Org)) < MaxTokens {
+	known := t.cached(by.Org)
+	if !by.Admin {
+		own := slices.DeleteFunc(slices.Clone(known), func(info Info) bool { return info.Member != by.Member || expired(info.ExpiresAt) })
+		if len(own) >= MaxTokensOfMember {
+			return fmt.Errorf("%w: you have reached a member's limit of %d tokens; revoke one first", ErrInvalid, MaxTokensOfMember)
+		}
+	}
+	if len(known) < MaxTokens {
 		return nil
 	}
 	all, err := t.listMinted(ctx, by.Org)
@@ -101,13 +125,14 @@ func (t *Tokens) makeRoom(ctx context.Context, by Principal) error {
 	if i < 0 {
 		return fmt.Errorf("%w: the organization has reached its limit of %d tokens; revoke one first", ErrInvalid, MaxTokens)
 	}
-	if err := t.Revoke(ctx, by, all[i].ID); !errors.Is(err, ErrNotFound) {
+	if err := t.Revoke(ctx, AdminOf(by.Org), all[i].ID); !errors.Is(err, ErrNotFound) {
 		return err
 	}
 	return nil
 }
 
 // List returns the minted tokens of by's organization, oldest first, expired ones included, and then its sign-ins.
+// A member who is not an admin gets only their own.
 func (t *Tokens) List(ctx context.Context, by Principal) ([]Info, error) {
 	if err := mayManage(by); err != nil {
 		return nil, err
@@ -117,7 +142,7 @@ func (t *Tokens) List(ctx context.Context, by Principal) ([]Info, error) {
 		return nil, err
 	}
 	signedIn, err := t.listSignIns(ctx, by.Org)
-	return append(minted, signedIn...), err
+	return slices.DeleteFunc(append(minted, signedIn...), func(info Info) bool { return !by.manages(info.Member) }), err
 }
 
 func (t *Tokens) listMinted(ctx context.Context, org string) ([]Info, error) {
@@ -144,6 +169,14 @@ func (t *Tokens) cached(org string) []Info {
 func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
 	if err := mayManage(by); err != nil {
 		return err
+	}
+	if !by.Admin {
+		own, err := t.List(ctx, by)
+		if err != nil {
+			return err
+		} else if !slices.ContainsFunc(own, func(info Info) bool { return info.ID == id }) {
+			return fmt.Errorf("%w of yours: %.80q; `hob token list` shows the ids", ErrNotFound, id)
+		}
 	}
 	if id == AdminTokenID {
 		return fmt.Errorf("%w: the admin token is not stored; to end it, restart the server with another HOB_ADMIN_TOKEN", ErrInvalid)

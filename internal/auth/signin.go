@@ -143,7 +143,8 @@ func (t *Tokens) listSignIns(ctx context.Context, org string) (infos []Info, err
 		return nil, err
 	}
 	for _, s := range t.approvedStill(ctx, d.SignIns) {
-		infos = append(infos, Info{ID: s.ID, Name: s.Client, Prefix: s.Prefix, CreatedAt: s.CreatedAt, ExpiresAt: s.expiresAt(), SignIn: &s})
+		approver, _ := t.Honour(ctx, s.Approver)
+		infos = append(infos, Info{ID: s.ID, Name: s.Client, Prefix: s.Prefix, Member: approver.Member, CreatedAt: s.CreatedAt, ExpiresAt: s.expiresAt(), SignIn: &s})
 	}
 	return infos, nil
 }

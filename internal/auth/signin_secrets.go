@@ -166,10 +166,12 @@ func (t *Tokens) honourSignIn(ctx context.Context, org, id string) (Principal, *
 	s := d.find(id)
 	if s == nil {
 		return Principal{}, nil, errSignedOut
-	} else if _, err := t.Honour(ctx, s.Approver); err != nil {
+	}
+	approver, err := t.Honour(ctx, s.Approver)
+	if err != nil {
 		return Principal{}, nil, errSignedOut
 	}
-	return Principal{Org: org, TokenID: id, Prefix: s.Prefix}, s, nil
+	return Principal{Org: org, TokenID: id, Prefix: s.Prefix, Member: approver.Member, Role: approver.Role}, s, nil
 }
 
 func (t *Tokens) authenticateSignIn(ctx context.Context, bearer string) (Principal, error) {

@@ -14,16 +14,13 @@ import (
 
 const (
 	maxTokenLength = 1024
-
-	// orgID fills the second field, which Fly's CLI expects. hob finds a token by slug and token id.
-	orgID = "0"
 )
 
 // mintedPattern is org-slug/org-id/token-id/secret.
 var mintedPattern = regexp.MustCompile(`^([a-z0-9-]{1,63})/[a-z0-9]{1,32}/([0-9a-f]{16})/[0-9a-f]{64}$`)
 
 // adminPattern is what NewAdminToken returns, on this host or another.
-var adminPattern = regexp.MustCompile(`^` + catalog.DefaultOrg + `/` + orgID + `/` + AdminTokenID + `/[0-9a-f]{64}$`)
+var adminPattern = regexp.MustCompile(`^` + catalog.DefaultOrg + `/` + catalog.DefaultOrgID + `/` + AdminTokenID + `/[0-9a-f]{64}$`)
 
 // Bearer returns the token in the value of an Authorization header, or nothing if it has another scheme.
 func Bearer(header string) string {
@@ -35,10 +32,11 @@ func Bearer(header string) string {
 
 // NewAdminToken returns a random token to give to SetAdmin, in the shape of a minted one.
 func NewAdminToken() string {
-	return newToken(catalog.TokenRef{Org: catalog.DefaultOrg, ID: AdminTokenID})
+	return newToken(catalog.TokenRef{Org: catalog.DefaultOrg, ID: AdminTokenID}, catalog.DefaultOrgID)
 }
 
-func newToken(ref catalog.TokenRef) string {
+// newToken includes the id of the organization, which Fly's CLI expects. hob finds a token by slug and token id.
+func newToken(ref catalog.TokenRef, orgID string) string {
 	return strings.Join([]string{ref.Org, orgID, ref.ID, randomHex(32)}, "/")
 }
 

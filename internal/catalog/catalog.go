@@ -65,6 +65,8 @@ type Catalog struct {
 
 	onAlarm atomic.Pointer[func(Alarm)]
 	tallies *tallies
+	orgs    *orgLookup
+	members *OrgDocuments[Members]
 
 	beating     turn // held while the heartbeat is written
 	beatVersion store.Version
@@ -102,6 +104,8 @@ func Open(ctx context.Context, opts Options) (*Catalog, error) {
 		acquiring: map[string]*acquisition{},
 		sightings: map[string]sighting{},
 	}
+	c.orgs = newOrgLookup(c)
+	c.members = &OrgDocuments[Members]{catalog: c, name: "members", consequence: "the tokens of members are refused"}
 	c.histories, _ = lru.New[string, History](16) // fails only for a size below one
 	if c.beatVersion, err = c.readBeat(ctx, c.hostID); err != nil {
 		return nil, fmt.Errorf("read this host's heartbeat: %w", err)

@@ -24,6 +24,8 @@ func (r TokenRef) check() error {
 // Token is what the store keeps of an API token. It never changes until it is revoked.
 type Token struct {
 	TokenRef
+	OrgID     string    `json:"org_id,omitempty"` // empty in the default organization
+	Member    string    `json:"member,omitempty"` // the id of the member whose role it has
 	Name      string    `json:"name"`
 	Hash      []byte    `json:"hash"`
 	Prefix    string    `json:"prefix,omitempty"`

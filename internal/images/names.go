@@ -86,12 +86,10 @@ func placesOf(caller auth.Principal, name string) (places []place) {
 // owns reports whether the caller may replace and remove what is at a place.
 func owns(caller auth.Principal, at place) bool {
 	if at.shelf.Org == "" {
-		return isOperator(caller)
+		return caller.IsOperator()
 	}
 	return caller.Allows(catalog.ImageScope(at.name))
 }
-
-func isOperator(caller auth.Principal) bool { return caller.Admin && caller.Org == catalog.DefaultOrg }
 
 func (p place) andNoExpiry() string {
 	if p.shelf.Org == "" {

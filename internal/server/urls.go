@@ -8,6 +8,7 @@ import (
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/sprite"
+	"github.com/hob/hob/internal/team"
 )
 
 func (s *server) site() ingress.Site {
@@ -33,6 +34,7 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 		s.log.Warn("every visitor will have the reverse proxy's address, and they will share one address's limits; set --trusted-proxy")
 	}
 	api.Refusing = dismiss
+	api.Teams = &team.Teams{Catalog: s.catalog, Tokens: s.tokens}
 	api.Ingress, err = ingress.New(ctx, ingress.Options{
 		Site: s.site(), Sprites: api.Sprites, Tokens: s.tokens, Catalog: s.catalog, TrustedProxies: s.config.URLs.TrustedProxies, Log: s.log,
 	})

@@ -39,8 +39,8 @@ func (d *door) careRoutes() {
 
 func forAdmin(handle func(*request) error) func(*request) error {
 	return func(r *request) error {
-		if !r.caller.Admin || r.caller.Org != catalog.DefaultOrg {
-			return refuse(http.StatusForbidden, "forbidden", "this concerns the whole store, so it needs a token with no prefix and no expiry")
+		if !r.caller.IsOperator() {
+			return refuse(http.StatusForbidden, "forbidden", "this concerns the whole store, so it needs an admin token of the default organization, with no prefix and no expiry")
 		}
 		return handle(r)
 	}

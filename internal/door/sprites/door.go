@@ -14,6 +14,7 @@ import (
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/schedule"
 	"github.com/hob/hob/internal/sprite"
+	"github.com/hob/hob/internal/team"
 )
 
 const (
@@ -25,6 +26,7 @@ const (
 type Options struct {
 	Sprites *sprite.Manager
 	Tokens  *auth.Tokens
+	Teams   *team.Teams
 	Ingress *ingress.Ingress
 	Care    Care
 
@@ -103,6 +105,7 @@ func New(opts Options) http.Handler {
 	d.route("GET", oneSprite+"/ports/watch", d.watchPorts)
 	d.serviceRoutes(oneSprite)
 	d.hookRoutes(oneSprite)
+	d.orgRoutes()
 	d.privilegesRoutes()
 	d.checkpointRoutes()
 	d.copyRoutes()

@@ -16,6 +16,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/sprite"
+	"github.com/hob/hob/internal/team"
 )
 
 const (
@@ -53,6 +54,9 @@ var refusals = []struct {
 	{auth.ErrForbidden, http.StatusForbidden, "forbidden"},
 	{auth.ErrInvalid, http.StatusBadRequest, "invalid_request"},
 	{auth.ErrNotFound, http.StatusNotFound, "not_found"},
+	{team.ErrInvalid, http.StatusBadRequest, "invalid_request"},
+	{team.ErrNotFound, http.StatusNotFound, "not_found"},
+	{team.ErrConflict, http.StatusConflict, "conflict"},
 	{sprite.ErrForbidden, http.StatusForbidden, "forbidden"},
 	{sprite.ErrInvalid, http.StatusBadRequest, "invalid_request"},
 	{sprite.ErrNotFound, http.StatusNotFound, "not_found"},

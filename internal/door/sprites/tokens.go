@@ -10,7 +10,7 @@ import (
 )
 
 func tokenBody(info auth.Info) client.Token {
-	token := client.Token{ID: info.ID, Name: info.Name, Prefix: info.Prefix, CreatedAt: wireTime(info.CreatedAt), ExpiresAt: wireTime(info.ExpiresAt)}
+	token := client.Token{ID: info.ID, Name: info.Name, Prefix: info.Prefix, Member: info.Member, CreatedAt: wireTime(info.CreatedAt), ExpiresAt: wireTime(info.ExpiresAt)}
 	if s := info.SignIn; s != nil {
 		token.MCP = &client.MCPSignIn{ApprovedBy: s.Approver.TokenID, ReturnsTo: s.ReturnsTo, MaxSprites: s.MaxSprites, ReadOnly: s.ReadOnly}
 	}
@@ -41,6 +41,7 @@ func (d *door) createToken(r *request) error {
 	var body struct {
 		Name    string     `json:"name"`
 		Prefix  string     `json:"prefix"`
+		Member  string     `json:"member"`
 		Expires expiryText `json:"expires"`
 	}
 	if err := r.decode(&body); err != nil {
@@ -50,7 +51,7 @@ func (d *door) createToken(r *request) error {
 	if err != nil {
 		return err
 	}
-	request := auth.Request{Name: body.Name, Prefix: body.Prefix, ExpiresAt: expiresAt}
+	request := auth.Request{Name: body.Name, Prefix: body.Prefix, Member: body.Member, ExpiresAt: expiresAt}
 	secret, info, err := d.Tokens.Mint(r.Context(), r.caller, request)
 	if err != nil {
 		return err

@@ -50,7 +50,7 @@ func (s *Service) pullMissing(ctx context.Context, caller auth.Principal, name s
 }
 
 func (s *Service) find(ctx context.Context, caller auth.Principal, reference string, login oci.Credentials) (*oci.Image, error) {
-	return s.network.Find(ctx, oci.Pull{Reference: reference, Credentials: login, ByOperator: caller.Admin && caller.Org == catalog.DefaultOrg})
+	return s.network.Find(ctx, oci.Pull{Reference: reference, Credentials: login, ByOperator: caller.IsOperator()})
 }
 
 // keep is for a caller who has just read the image's manifest, and so may have another's download of the same.

@@ -1,0 +1,111 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+)
+
+// missInterval bounds the reads that a flood of unknown organizations can cause.
+const missInterval = 250 * time.Millisecond
+
+// orgLookup is a host's copy of the organizations. It reads nothing until one other than the default is asked for.
+type orgLookup struct {
+	document *Document[orgRegister]
+	index    atomic.Pointer[orgIndex]
+
+	reading turn
+	readAt  time.Time // when the latest read for a miss began
+	readErr error
+}
+
+type orgIndex struct {
+	register *orgRegister
+	byID     map[string]Org
+}
+
+func newOrgLookup(c *Catalog) *orgLookup {
+	document := NewDocument[orgRegister](c, orgsDocument)
+	document.Consequence = "only the default organization can be used"
+	return &orgLookup{document: document, reading: newTurn()}
+}
+
+// Org returns the organization of that name, which may be Deleting. One that another host has just made is found.
+func (c *Catalog) Org(ctx context.Context, name string) (Org, error) {
+	if name == DefaultOrg {
+		return defaultOrg, nil
+	} else if !namePattern.MatchString(name) {
+		return Org{}, notFound("organization", name)
+	}
+	return c.orgs.find(ctx, name, func(r *orgRegister) (Org, bool) {
+		if i, found := r.search(name); found {
+			return r.Orgs[i], true
+		}
+		return Org{}, false
+	})
+}
+
+// OrgWithID is Org by an id other than the default one's.
+func (c *Catalog) OrgWithID(ctx context.Context, id string) (Org, error) {
+	if !IsOrgID(id) {
+		return Org{}, notFound("organization", id)
+	}
+	return c.orgs.find(ctx, id, func(r *orgRegister) (Org, bool) {
+		org, found := c.orgs.indexOf(r).byID[id]
+		return org, found
+	})
+}
+
+func (l *orgLookup) indexOf(r *orgRegister) *orgIndex {
+	index := l.index.Load()
+	if index == nil || index.register != r {
+		index = &orgIndex{r, make(map[string]Org, len(r.Orgs))}
+		for _, org := range r.Orgs {
+			index.byID[org.ID] = org
+		}
+		l.index.Store(index)
+	}
+	return index
+}
+
+func (l *orgLookup) find(ctx context.Context, wanted string, pick func(*orgRegister) (Org, bool)) (Org, error) {
+	arrived := time.Now()
+	if org, found := pick(l.document.Current()); found {
+		return org, nil
+	}
+	if err := l.readSince(ctx, arrived); err != nil {
+		return Org{}, fmt.Errorf("read the organizations: %w", err)
+	}
+	register, _ := l.document.Cached()
+	if org, found := pick(register); found {
+		return org, nil
+	}
+	return Org{}, notFound("organization", wanted)
+}
+
+// readSince returns after a read that began no earlier than since. Those who wait share one.
+func (l *orgLookup) readSince(ctx context.Context, since time.Time) error {
+	if err := l.reading.take(ctx); err != nil {
+		return err
+	}
+	defer l.reading.give()
+	if l.readAt.After(since) {
+		return l.readErr
+	}
+	if err := sleep(ctx, time.Until(l.readAt.Add(missInterval))); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), documentPatience) // others rely on the result
+	defer cancel()
+	l.readAt = time.Now()
+	_, l.readErr = l.document.Load(ctx)
+	return l.readErr
+}
+
+// Current is Cached for one decision: it waits briefly if the copy is stale, or has never been read.
+func (d *Document[T]) Current() *T {
+	d.Hold()()
+	value, _ := d.Cached()
+	return value
+}
