@@ -64,6 +64,7 @@ type Catalog struct {
 	histories *lru.Cache[string, History] // by key; they never change
 
 	onAlarm atomic.Pointer[func(Alarm)]
+	awake   atomic.Pointer[func() []string]
 	tallies *tallies
 	orgs    *orgLookup
 	members *OrgDocuments[Members]

@@ -28,10 +28,12 @@ const (
 	unconfirmed = math.MaxUint64
 )
 
-// heartbeat is for people to read. Hosts look only at whether its version changes.
+// heartbeat shows life by a change of its version, whatever it says.
 type heartbeat struct {
 	Name string    `json:"name"`
 	At   time.Time `json:"at"`
+	// Awake lists the sprites that run on a node of a fleet, for the others to start if it dies.
+	Awake []string `json:"awake,omitempty"`
 }
 
 // instant measures a gap by both clocks, because the monotonic one stops while a machine is suspended.
@@ -117,7 +119,7 @@ func (c *Catalog) beat(ctx context.Context, unlessWithin time.Duration) (lapses 
 // writeBeat is conditional so that a version never returns. A late copy of an old heartbeat
 // would look, to a host that saw the original, like a long silence.
 func (c *Catalog) writeBeat(ctx context.Context) error {
-	version, err := c.write(ctx, heartbeatKey(c.hostID), heartbeat{c.hostName, now()}, replacing(c.beatVersion))
+	version, err := c.write(ctx, heartbeatKey(c.hostID), heartbeat{Name: c.hostName, At: now(), Awake: c.roster()}, replacing(c.beatVersion))
 	if err == nil {
 		c.beatVersion = version
 	} else if errors.Is(err, store.ErrConflict) {

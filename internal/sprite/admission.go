@@ -1,6 +1,7 @@
 package sprite
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"syscall"
@@ -62,14 +63,20 @@ func (m *Manager) admitNew(ctx context.Context, image catalog.Image, settings Se
 
 // checkPlace spares a full host the taking of a disk, unless it may have writes of it to upload or its head to release.
 func (s *sprite) checkPlace() error {
+	if err := s.checkWelcome(); err != nil && s.manager.claims.shouldResume(s.currentSettings().ID) {
+		return err // taking its disk would lose that mark
+	}
 	if s.ticket.HasPlace() || s.manager.claims.has(s.currentSettings().ID) {
 		return nil
 	}
-	return s.manager.room.CheckPlace()
+	return cmp.Or(s.checkWelcome(), s.manager.room.CheckPlace())
 }
 
 // admit gets room for the sprite's next machine. Its disk is open.
 func (s *sprite) admit(ctx context.Context) error {
+	if err := s.checkWelcome(); err != nil {
+		return err
+	}
 	return ask(ctx, s.ticket, capacity.Request{Kind: capacity.ForWake, Bytes: s.startBytes()})
 }
 
@@ -145,7 +152,7 @@ func (s *sprite) giveWay(g *pool.Guest, was capacity.Phase, urgent bool) {
 }
 
 // isHeldDownLocked reports whether a request must wait for the machine to be gone, and then ask for room like any other.
-func (s *sprite) isHeldDownLocked() bool { return s.evicting && s.state.hasMachine() }
+func (s *sprite) isHeldDownLocked() bool { return s.leaving || s.evicting && s.state.hasMachine() }
 
 // takeTurn waits for one of a few tokens.
 func takeTurn(ctx context.Context, turns chan struct{}) (end func(), err error) {

@@ -79,6 +79,9 @@ func untilGrowing(ctx context.Context, g *pool.Guest) (context.Context, context.
 
 // noteRefusal is for a start that failed. Nobody will ask again for a sprite that started by itself.
 func (s *sprite) noteRefusal(err error) {
+	if errors.Is(err, ErrDraining) {
+		s.update(func() { s.resumeLater = s.resumeLater || s.owed })
+	}
 	if _, full := errors.AsType[*CapacityError](err); full {
 		bytes := s.startBytes()
 		s.update(func() {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -40,6 +41,9 @@ type Options struct {
 	Placeholders func(policy.Subject) ([]string, <-chan struct{})
 	// Inside answers a guest's own requests until its agent has gone. It may be nil.
 	Inside func(ctx context.Context, self Self)
+
+	// InFleet has the heartbeat list what is awake. Draining is SetDraining from the start.
+	InFleet, Draining bool
 
 	HostID       string
 	HostName     string
@@ -75,6 +79,7 @@ type Manager struct {
 	transfers chan struct{}         // one token for each export or import
 	closing   chan struct{}         // closed, under mu, by Close
 	owners    sync.WaitGroup
+	draining  atomic.Bool
 
 	mu       sync.Mutex
 	active   map[Ref]*sprite // every sprite that is not cold
@@ -92,6 +97,7 @@ func NewManager(ctx context.Context, opts Options) (*Manager, error) {
 	}
 	m.known, _ = lru.New[Ref, Info](maxKnown) // fails only for a size below one
 	m.openRoom()
+	m.SetDraining(opts.Draining)
 	return m, m.recoverAll(ctx)
 }
 
@@ -106,7 +112,7 @@ func (m *Manager) activate(settings Settings, want goal, prepare func(*sprite)) 
 	s := &sprite{
 		manager: m, log: m.opts.Log.With("sprite", settings.Name),
 		settings: settings, goal: want, moved: make(chan struct{}), policyUnshown: hasPolicy(settings),
-		historyChanged: make(chan struct{}), uses: map[string]int{},
+		historyChanged: make(chan struct{}), uses: map[string]int{}, latecomer: m.draining.Load(),
 	}
 	s.untilQuit, s.giveUp = context.WithCancel(context.Background())
 	s.captures, s.capturing, s.ticket = make(chan *capture), make(chan struct{}, 1), m.room.NewTicket()

@@ -40,6 +40,7 @@ type sprite struct {
 	log       *slog.Logger
 	untilQuit context.Context // for work that a request must not interrupt
 	giveUp    context.CancelFunc
+	latecomer bool // it came while the host was being drained
 	captures  chan *capture
 	capturing chan struct{} // holds a token from the copy of its running machine to the end of the upload
 
@@ -66,6 +67,7 @@ type sprite struct {
 	reboot         bool // the present boot has been asked to end
 	fresh          bool // its next machine is to be a boot, whatever memory it has
 	resumeLater    bool // its server is stopping while it works
+	leaving        bool // it is being handed over, which no request calls off
 	interrupt      context.CancelFunc
 	errands        chan func(context.Context) // for the owner to run while the sprite does; nil until it has begun
 	moved          chan struct{}

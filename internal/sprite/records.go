@@ -44,6 +44,9 @@ func (m *Manager) CreateFrom(ctx context.Context, image catalog.Image, settings 
 		settings.Image.DiskBytes = image.SizeBytes
 	}
 	noteMaker(ctx, &settings, settings.Name)
+	if err := m.checkOpen(); err != nil {
+		return Info{}, err
+	}
 	if err := m.CheckNew(ctx, settings); err != nil {
 		return Info{}, err
 	}

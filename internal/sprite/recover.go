@@ -51,7 +51,8 @@ func (c claims) list() (ids []string, err error) {
 func (m *Manager) recoverAll(ctx context.Context) error {
 	logged, logsErr := m.opts.Disks.Pending()
 	claimed, claimsErr := m.claims.list()
-	if err := errors.Join(logsErr, claimsErr); err != nil {
+	wereAwake, rosterErr := m.keepRoster(ctx)
+	if err := errors.Join(logsErr, claimsErr, rosterErr); err != nil {
 		return fmt.Errorf("find what the last server left: %w", err)
 	}
 	for _, id := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(logged, claimed)))) {
@@ -81,7 +82,7 @@ func (m *Manager) recoverAll(ctx context.Context) error {
 				settings = Settings{ID: id, Org: head.Org, Name: standInName(id)}
 			}
 			want := rest
-			if settings.Name == head.Name && (resume || staysAwake(settings) && head.Owner == m.opts.HostID) {
+			if settings.Name == head.Name && (resume || (staysAwake(settings) || slices.Contains(wereAwake, id)) && head.Owner == m.opts.HostID) {
 				want = run
 			}
 			_, _ = m.activate(settings, want, func(s *sprite) { s.changed, s.owed = head.Owner == m.opts.HostID, want == run })

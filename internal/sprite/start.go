@@ -31,7 +31,7 @@ func (s *sprite) start(ctx context.Context) state {
 	}
 	s.noteRefusal(err)
 	_, full := errors.AsType[*CapacityError](err)
-	if !full && !errors.Is(err, ErrNotFound) && !errors.Is(err, errClosing) {
+	if !full && !errors.Is(err, ErrNotFound) && !errors.Is(err, errClosing) && !errors.Is(err, ErrDraining) {
 		s.log.Error("cannot start", "error", err)
 		s.manager.notices.setBootFailure(settings.ID, "its last start failed: "+err.Error())
 		err = errorf(ErrUnavailable, "sprite %s cannot start: %v", settings.Name, err)

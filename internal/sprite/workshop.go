@@ -45,6 +45,9 @@ func (m *Manager) CheckShape(cpus, memoryMB int) error {
 
 // InWorkshop calls work with a Workshop that ends when it returns. The caller must return before the Manager closes.
 func (m *Manager) InWorkshop(ctx context.Context, opts WorkshopOptions, work func(context.Context, *Workshop) error) error {
+	if err := m.checkOpen(); err != nil {
+		return err
+	}
 	shape, ticket := m.shapeOf(Settings{CPUs: opts.CPUs, MemoryMB: opts.MemoryMB}), m.room.NewTicket()
 	if err := ask(ctx, ticket, capacity.Request{Kind: capacity.ForCreate, Bytes: shape.BootBytes()}); err != nil {
 		return err
