@@ -78,10 +78,7 @@ func (f *Fleet) storedLocked(kv *mvccpb.KeyValue) {
 	case isOwn && err == nil && r.Run == f.self.Run && kv.Lease == int64(f.contact.lease):
 		f.contact.rank = kv.CreateRevision
 	case isOwn && err == nil && r.StartedAt.Before(f.self.StartedAt) && r.At.After(f.self.StartedAt):
-		select {
-		case f.failed <- twinError(r):
-		default:
-		}
+		f.fail(twinError(r))
 	case isOwn:
 		f.unwritten = true // not at once, or two with one id would race without end
 	case err != nil:

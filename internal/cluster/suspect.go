@@ -72,7 +72,9 @@ func (f *Fleet) linkFailed(id string, err error) {
 	isNews := m != nil && !m.unreachable && !m.Left
 	if isNews {
 		m.unreachable = true
-		f.log.Warn("cannot reach a node", "node", m.Name, "error", err)
+		if m.Ready { // or else it is starting or stopping
+			f.log.Warn("cannot reach a node", "node", m.Name, "error", err)
+		}
 		f.changedLocked()
 	}
 	f.mu.Unlock()

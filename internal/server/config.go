@@ -51,7 +51,8 @@ type Config struct {
 	Image image.Settings
 	Agent string
 
-	SSH SSHConfig
+	SSH   SSHConfig
+	Fleet FleetConfig
 
 	// At most one of MasterKeyFile and MasterKey (64 hex digits) is set.
 	MasterKeyFile string
@@ -95,7 +96,7 @@ func LoadConfig(flags *pflag.FlagSet) (Config, error) {
 	for _, s := range settings {
 		problems = append(problems, s.load(&c, flags, file))
 	}
-	problems = append(problems, c.loadSecrets(), c.checkTLS())
+	problems = append(problems, c.loadSecrets(), c.checkTLS(), c.checkFleet())
 	if err := errors.Join(problems...); err != nil {
 		return Config{}, err
 	}

@@ -105,7 +105,7 @@ func (f configFile) unknownKeys() error {
 		remedy := "the keys are " + strings.Join(known, ", ")
 		if _, isTable := f.values[key].(map[string]any); isTable {
 			remedy = "the file has no [sections], so put every setting at the top level"
-		} else if key == "master_key" || key == "admin_token" {
+		} else if key == "master_key" || key == "admin_token" || key == "etcd_password" {
 			remedy = "a secret does not belong in this file, so set HOB_" + strings.ToUpper(key)
 		} else if near := strings.TrimSuffix(strings.ToLower(key), "s"); slices.Contains(known, near) {
 			remedy = "write " + near

@@ -40,6 +40,7 @@ type front struct {
 	failed               chan error
 	cancel               context.CancelFunc
 	ssh                  *sshFront
+	link                 *linkFront
 
 	mu           sync.Mutex
 	api          http.Handler
@@ -81,6 +82,7 @@ func listen(config Config, log *slog.Logger) (*front, error) {
 		secure = &tls.Config{GetCertificate: f.certificate, NextProtos: []string{"h2", "http/1.1", certs.ChallengeProtocol}}
 	}
 	lobby := &lobby{limit: connectionLimit(), heavyLimit: maxHeavy}
+	f.link = &linkFront{lobby: lobby}
 	f.ssh = &sshFront{ctx: base, opened: make(chan struct{})}
 	if err := f.ssh.listen(config.SSH.Listen, lobby); err != nil {
 		return nil, errors.Join(err, main.Close())
@@ -92,9 +94,9 @@ func listen(config Config, log *slog.Logger) (*front, error) {
 			return nil, errors.Join(fmt.Errorf("%w; stop what has the port, or choose another with --listen-http", err), main.Close())
 		}
 		f.httpAddress = second.Addr().(*net.TCPAddr)
-		go func() { f.failed <- f.server.Serve(newListener(second, lobby, nil, nil)) }()
+		go func() { f.failed <- f.server.Serve(newListener(second, lobby, nil, nil, nil)) }()
 	}
-	go func() { f.failed <- f.server.Serve(newListener(main, lobby, secure, f.ssh.serve)) }()
+	go func() { f.failed <- f.server.Serve(newListener(main, lobby, secure, f.ssh.serve, f.link.serve)) }()
 	return f, nil
 }
 

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/hob/hob/internal/cluster"
 )
 
 const (
@@ -16,18 +18,19 @@ const (
 	sshGreeting     = "SSH-"
 )
 
-// listener serves plain HTTP and, on the same port, TLS and SSH if it is given the means.
+// listener serves plain HTTP and, on the same port, TLS, SSH and the fleet's link if it is given the means.
 type listener struct {
 	net.Listener
 	tls    *tls.Config
 	ssh    func(*lobbyConn)
+	link   func(*lobbyConn)
 	ready  chan net.Conn
 	closed chan struct{}
 	once   sync.Once
 }
 
-func newListener(inner net.Listener, lobby *lobby, config *tls.Config, ssh func(*lobbyConn)) *listener {
-	l := &listener{Listener: inner, tls: config, ssh: ssh, ready: make(chan net.Conn), closed: make(chan struct{})}
+func newListener(inner net.Listener, lobby *lobby, config *tls.Config, ssh, link func(*lobbyConn)) *listener {
+	l := &listener{Listener: inner, tls: config, ssh: ssh, link: link, ready: make(chan net.Conn), closed: make(chan struct{})}
 	go acceptAll(inner, lobby, l.greet)
 	return l
 }
@@ -67,6 +70,9 @@ func (l *listener) greet(c *lobbyConn) {
 		return
 	case l.ssh != nil && string(c.ahead) == sshGreeting:
 		l.ssh(c)
+		return
+	case l.link != nil && c.ahead[0] == cluster.Greeting[0]:
+		l.link(c)
 		return
 	case l.tls != nil && c.ahead[0] == handshakeRecord:
 		conn = tls.Server(c, l.tls)

@@ -14,6 +14,7 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/cluster"
 	"github.com/hob/hob/internal/disk"
 	"github.com/hob/hob/internal/door/inside"
 	"github.com/hob/hob/internal/door/sprites"
@@ -42,6 +43,7 @@ type server struct {
 	objects  store.Store
 	catalog  *catalog.Catalog
 	tokens   *auth.Tokens
+	fleet    *cluster.Fleet // nil on a lone host
 	disks    *disk.Engine
 	care     care
 	outbound outbound
@@ -62,7 +64,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 		}
 		err = errors.Join(err, lock.Report(err), lock.Close())
 	}()
-	for _, step := range []func(context.Context) error{s.listen, s.openStore, s.startSprites} {
+	for _, step := range []func(context.Context) error{s.listen, s.openStore, s.joinFleet, s.startSprites, s.declareReady} {
 		if err := step(ctx); ctx.Err() != nil {
 			return nil // it was asked to stop
 		} else if err != nil {
@@ -75,6 +77,8 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 		log.Info("shutting down")
 		return nil
 	case err := <-s.front.failed:
+		return err
+	case err := <-s.fleet.Failed():
 		return err
 	}
 }

@@ -86,7 +86,7 @@ func (s *server) openStore(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.hostName, _ = os.Hostname()
+	s.hostName = nodeName(s.config.Fleet, s.host.ID)
 	if s.catalog, err = catalog.Open(ctx, catalog.Options{Store: objects, Master: master, HostID: s.host.ID, HostName: s.hostName, Log: s.log}); err != nil {
 		return fmt.Errorf("open the store in %s: %w", s.config.StoreURL(), err)
 	}
