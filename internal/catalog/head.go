@@ -25,6 +25,8 @@ type Head struct {
 	Owner     string `json:"owner,omitempty"` // a host id; empty once released
 	OwnerName string `json:"owner_name,omitempty"`
 	Epoch     uint64 `json:"epoch,omitempty"`
+	// LastOwner is the host that released it last, whose caches are likely to have it.
+	LastOwner string `json:"last_owner,omitempty"`
 	// Lease is new at each Acquire. It tells apart two holders with one host id and epoch,
 	// such as servers on copies of one data folder.
 	Lease string `json:"lease,omitempty"`

@@ -24,7 +24,7 @@ func (s *sprite) takeLease(ctx context.Context) error {
 	defer cancel()
 	settings := s.currentSettings()
 	s.manager.claims.add(settings.ID)
-	lease, err := s.manager.opts.Catalog.Acquire(ctx, settings.ID)
+	lease, err := s.manager.acquire(ctx, settings.ID)
 	if errors.Is(err, catalog.ErrNotFound) {
 		return errNoSprite(settings.Name)
 	} else if err != nil {

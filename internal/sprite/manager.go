@@ -68,6 +68,7 @@ type Manager struct {
 	opts      Options
 	names     nameLocks
 	claims    claims
+	reserved  sync.Map // of *reservation, by sprite id
 	room      *capacity.Governor
 	saves     chan struct{} // one token for each machine that is being copied
 	uploads   chan struct{} // and for each copy on its way to the store

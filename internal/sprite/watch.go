@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -40,6 +41,8 @@ type Watch struct {
 }
 
 type watches struct {
+	onChange atomic.Pointer[func(Change)]
+
 	mu  sync.Mutex
 	all map[*Watch]bool // whether it still gets changes
 }
@@ -110,6 +113,13 @@ func (w *Watch) Counts(ctx context.Context) Page {
 // tell never waits for a reader.
 func (all *watches) tell(change Change) {
 	change.At = time.Now()
+	if onChange := all.onChange.Load(); onChange != nil {
+		(*onChange)(change)
+	}
+	all.pass(change)
+}
+
+func (all *watches) pass(change Change) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	for w, live := range all.all {

@@ -1,0 +1,91 @@
+package sprite
+
+import (
+	"context"
+
+	"github.com/hob/hob/internal/vm"
+)
+
+// Room is what a host can offer to a sprite that is being placed.
+type Room struct {
+	FreeBytes   int64    `json:"free_bytes"`
+	Places      int      `json:"places"` // for running sprites
+	MaxMemoryMB int      `json:"max_memory_mb"`
+	Devices     int      `json:"devices"` // the newest version of the VMM's arguments
+	Processor   string   `json:"processor"`
+	Images      []string `json:"images,omitempty"` // that its cache has
+}
+
+// Room measures the host.
+func (m *Manager) Room() Room {
+	origin := m.opts.Booter.Origin()
+	room := Room{MaxMemoryMB: m.opts.MaxMemoryMB, Devices: origin.Devices, Processor: origin.Processor, Images: m.opts.Pool.Images()}
+	room.FreeBytes, room.Places = m.room.Vacancy()
+	return room
+}
+
+// Needs is what a sprite asks of the host that it is placed on.
+type Needs struct {
+	Region    string      `json:"region,omitempty"`
+	Image     string      `json:"image,omitempty"`
+	MemoryMB  int         `json:"memory_mb"`
+	Bytes     int64       `json:"bytes"`                // that its start takes at once
+	Saved     vm.Platform `json:"saved,omitzero"`       // zero unless it has saved memory
+	LastOwner string      `json:"last_owner,omitempty"` // a host id
+}
+
+// NeedsOf is for a sprite that does not exist yet.
+func (m *Manager) NeedsOf(settings Settings) Needs {
+	shape := m.shapeOf(settings)
+	return Needs{Region: settings.Region, Image: settings.Image.Name, MemoryMB: shape.MemoryMB, Bytes: shape.BootBytes()}
+}
+
+// Whereabouts is what the store says of a sprite's place.
+type Whereabouts struct {
+	Owner string // a host id; empty if it is cold
+	Needs Needs
+}
+
+// Locate reads a sprite's head.
+func (m *Manager) Locate(ctx context.Context, ref Ref) (Whereabouts, error) {
+	ctx, cancel := m.whileStoreAnswers(ctx, recordLimit)
+	defer cancel()
+	settings, err := m.lookup(ctx, ref)
+	if err != nil {
+		return Whereabouts{}, err
+	}
+	head, err := m.opts.Catalog.Head(ctx, settings.ID)
+	needs := m.NeedsOf(settings)
+	if saved := head.Sleeping(); saved != nil {
+		needs.Bytes, needs.Saved = saved.UsedBytes+vm.VMMBytes, vm.Platform{Devices: saved.Origin.Devices, Processor: saved.Origin.Processor}
+	}
+	needs.LastOwner = head.LastOwner
+	return Whereabouts{head.Owner, needs}, fromCatalog(ref.Name, err)
+}
+
+// Holds reports, without the store, whether the sprite is this host's to serve.
+func (m *Manager) Holds(ref Ref) (holds bool) {
+	if s := m.find(ref); s != nil {
+		s.update(func() { holds = s.lease != nil && !s.retiring && !s.fenced() })
+	}
+	return holds
+}
+
+// IsClosing reports whether Close has begun.
+func (m *Manager) IsClosing() bool { return m.isClosing() }
+
+// Awake describes the sprites that are not cold, and wakes none.
+func (m *Manager) Awake() (infos []Info) {
+	for _, s := range m.everyActive() {
+		if info := s.info(); info.Running || info.Warm {
+			infos = append(infos, info)
+		}
+	}
+	return infos
+}
+
+// OnChange has tell called with each change that this host gives its watches. It must not block.
+func (m *Manager) OnChange(tell func(Change)) { m.watches.onChange.Store(&tell) }
+
+// Relay gives this host's watches a change that another host made.
+func (m *Manager) Relay(change Change) { m.watches.pass(change) }
