@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 var (
@@ -32,17 +33,15 @@ const AdminTokenID = "admin"
 type Principal struct {
 	Org     string
 	TokenID string
-	Prefix  string // of the sprite names that it may use; empty for all
-	Admin   bool   // it manages the organization: it has no prefix, never expires, and is an admin's or has no member
+	policy.Limits
+	Admin bool // it manages the organization: it has no limit, never expires, and is an admin's or has no member
 
 	Member     string // the id of the member whose token it is; empty for none
 	Role       string // that member's, now
-	ManagesOwn bool   // it may manage its member's tokens: it has no prefix and never expires
-}
+	ManagesOwn bool   // it may manage its member's tokens: it has no limit and never expires
 
-// Allows reports whether p may use the sprite of that name in its organization.
-func (p Principal) Allows(spriteName string) bool {
-	return p != Principal{} && Covers(p.Prefix, spriteName)
+	CountedAs     string // whose sprites count towards MaxSprites, if not TokenID's
+	MaxWithPrefix int    // caps all the sprites that have Prefix, whoever made them; 0 is no cap
 }
 
 // Tokens is one host's view of the tokens. It is safe for concurrent use.

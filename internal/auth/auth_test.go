@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/store"
 	"github.com/hob/hob/internal/store/storetest"
@@ -101,7 +102,7 @@ func TestAdminToken(t *testing.T) {
 func TestLimitsOfAToken(t *testing.T) {
 	withHosts(t, func(t *testing.T, a, b host) {
 		full, fullID := a.mint(Request{Name: "full"})
-		prefixed, _ := a.mint(Request{Name: "ci", Prefix: "ci-"})
+		prefixed, _ := a.mint(Request{Name: "ci", Limits: policy.Limits{Prefix: "ci-"}})
 		expiring, _ := a.mint(Request{Name: "hour", ExpiresAt: time.Now().Add(time.Hour)})
 		if ci := b.accepts(prefixed); !ci.Allows("ci-1") || ci.Allows("ci") || ci.Allows("web-ci-1") {
 			t.Errorf("the prefix does not hold for %+v", ci)
@@ -228,7 +229,7 @@ func TestBadRequests(t *testing.T) {
 	withHosts(t, func(t *testing.T, a, _ host) {
 		for _, req := range []Request{
 			{}, {Name: " "}, {Name: "a\x1b[2J"}, {Name: strings.Repeat("a", MaxNameLength+1)},
-			{Name: "a", Prefix: "ci-*"}, {Name: "a", Prefix: "CI"}, {Name: "a", Prefix: "-"}, {Name: "a", Prefix: strings.Repeat("a", 56)},
+			{Name: "a", Limits: policy.Limits{Prefix: "ci-*"}}, {Name: "a", Limits: policy.Limits{Prefix: "CI"}}, {Name: "a", Limits: policy.Limits{Prefix: "-"}}, {Name: "a", Limits: policy.Limits{Prefix: strings.Repeat("a"}, 56)},
 			{Name: "a", ExpiresAt: time.Now()}, {Name: "a", ExpiresAt: time.Now().AddDate(9000, 0, 0)},
 		} {
 			_, _, err := a.Mint(t.Context(), operator, req)

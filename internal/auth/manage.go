@@ -9,8 +9,11 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 const (
@@ -20,14 +23,18 @@ const (
 	MaxTokensOfMember = 100
 	// MaxNameLength bounds a token's name, in bytes.
 	MaxNameLength = 128
+	// MaxSpriteCap is the highest cap on sprites that a token or a sign-in can have.
+	MaxSpriteCap = 1000
+
+	maxLabelLength = 255
 )
 
 var prefixPattern = regexp.MustCompile(`^([a-z0-9][a-z0-9-]{0,54})?$`)
 
 // Request describes a token to mint.
 type Request struct {
-	Name      string    // what it is for; need not be unique
-	Prefix    string    // of the sprite names that it may use; empty for all
+	Name string // what it is for; need not be unique
+	policy.Limits
 	ExpiresAt time.Time // zero for never
 	Member    string    // the id or email of the member whose it is; empty for the minter's own, if any
 }
@@ -39,6 +46,14 @@ func (r Request) check() error {
 	case !prefixPattern.MatchString(r.Prefix):
 		return fmt.Errorf("%w: no sprite name starts with %.80q; a prefix is up to 55 of a-z, 0-9 and '-', "+
 			"with no wildcard and no '-' in front", ErrInvalid, r.Prefix)
+	case (r.Sprite == "") != (r.SpriteID == ""):
+		return fmt.Errorf("%w: a limit to one sprite needs both its name and its id", ErrInvalid)
+	case r.Sprite != "" && !r.Names(r.Sprite).Allow:
+		return fmt.Errorf("%w: the sprite %q is not within the prefix %q, so the token would reach nothing", ErrInvalid, r.Sprite, r.Prefix)
+	case len(r.Label) > maxLabelLength || !utf8.ValidString(r.Label) || strings.ContainsFunc(r.Label, unicode.IsControl):
+		return fmt.Errorf("%w: no sprite has the label %.80q; a label is up to %d bytes, with no control character", ErrInvalid, r.Label, maxLabelLength)
+	case r.MaxSprites < 0 || r.MaxSprites > MaxSpriteCap:
+		return fmt.Errorf("%w: max_sprites must be from 1 to %d, or left out", ErrInvalid, MaxSpriteCap)
 	case expired(r.ExpiresAt):
 		return fmt.Errorf("%w: the expiry time %s has passed", ErrInvalid, r.ExpiresAt.UTC().Format(time.RFC3339))
 	case r.ExpiresAt.UTC().Year() > 9999:
@@ -49,9 +64,9 @@ func (r Request) check() error {
 
 // Info is all that can be shown of a token after it is minted.
 type Info struct {
-	ID        string
-	Name      string
-	Prefix    string
+	ID   string
+	Name string
+	policy.Limits
 	Member    string // an id
 	CreatedAt time.Time
 	ExpiresAt time.Time // zero for never
@@ -60,19 +75,12 @@ type Info struct {
 }
 
 func (e entry) info() Info {
-	return Info{ID: e.ID, Name: e.Name, Prefix: e.Prefix, Member: e.Member, CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt, Problem: e.problem}
-}
-
-func mayManage(by Principal) error {
-	if !by.Admin && !by.ManagesOwn || by.Prefix != "" {
-		return fmt.Errorf("%w: a token with a prefix or an expiry cannot manage tokens; use one with neither", ErrForbidden)
-	}
-	return nil
+	return Info{ID: e.ID, Name: e.Name, Limits: e.Limits, Member: e.Member, CreatedAt: e.CreatedAt, ExpiresAt: e.ExpiresAt, Problem: e.problem}
 }
 
 // Mint makes a token in by's organization. The secret is the whole token, and cannot be shown again.
 func (t *Tokens) Mint(ctx context.Context, by Principal, req Request) (secret string, info Info, err error) {
-	if err := cmp.Or(mayManage(by), req.check()); err != nil {
+	if err := cmp.Or(by.May(policy.ToManageTokens), req.check()); err != nil {
 		return "", Info{}, err
 	}
 	member, err := t.holderOf(ctx, by, req.Member)
@@ -92,7 +100,7 @@ func (t *Tokens) Mint(ctx context.Context, by Principal, req Request) (secret st
 	secret = newToken(ref, org.ID)
 	hash := hashOf(secret)
 	minted := entry{Token: catalog.Token{
-		TokenRef: ref, Name: req.Name, Hash: hash[:], Prefix: req.Prefix, Member: member,
+		TokenRef: ref, Name: req.Name, Hash: hash[:], Limits: req.Limits, Member: member,
 		CreatedAt: time.Now().UTC().Truncate(time.Microsecond), ExpiresAt: req.ExpiresAt.UTC(),
 	}}
 	if org.ID != catalog.DefaultOrgID {
@@ -134,7 +142,7 @@ func (t *Tokens) makeRoom(ctx context.Context, by Principal) error {
 // List returns the minted tokens of by's organization, oldest first, expired ones included, and then its sign-ins.
 // A member who is not an admin gets only their own.
 func (t *Tokens) List(ctx context.Context, by Principal) ([]Info, error) {
-	if err := mayManage(by); err != nil {
+	if err := by.May(policy.ToManageTokens); err != nil {
 		return nil, err
 	}
 	minted, err := t.listMinted(ctx, by.Org)
@@ -167,7 +175,7 @@ func (t *Tokens) cached(org string) []Info {
 // Revoke ends a token: at once on this host, and within ten seconds on the others.
 // If the store fails, this host still refuses the token until it restarts.
 func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
-	if err := mayManage(by); err != nil {
+	if err := by.May(policy.ToManageTokens); err != nil {
 		return err
 	}
 	if !by.Admin {
@@ -185,6 +193,7 @@ func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
 		return t.endSignIn(ctx, by.Org, id)
 	}
 	ref := catalog.TokenRef{Org: by.Org, ID: id}
+	isCapped := t.cache.isCapped(ref)
 	t.cache.deny(ref, false)
 	switch err := t.catalog.RevokeToken(ctx, ref); {
 	case errors.Is(err, catalog.ErrNotFound):
@@ -194,5 +203,8 @@ func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
 	}
 	t.cache.deny(ref, true) // a refresh under way may yet put it in the cache
 	t.cache.drop(ref)
+	if isCapped {
+		_ = t.catalog.ForgetPlaces(ctx, by.Org, id) // or else a small record remains
+	}
 	return nil
 }

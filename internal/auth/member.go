@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 // IsOperator reports whether p may do what concerns the whole store or its hosts.
@@ -21,8 +22,8 @@ func AdminOf(org string) Principal { return Principal{Org: org, TokenID: AdminTo
 // principalOf gives a token the role that its member has now. It fails once that member or the organization has been
 // marked for removal, whether or not the token has been revoked yet.
 func (t *Tokens) principalOf(ctx context.Context, token catalog.Token) (Principal, error) {
-	isUnlimited := token.Prefix == "" && token.ExpiresAt.IsZero()
-	who := Principal{Org: token.Org, TokenID: token.ID, Prefix: token.Prefix, Admin: isUnlimited}
+	isUnlimited := token.Limits == policy.Limits{} && token.ExpiresAt.IsZero()
+	who := Principal{Org: token.Org, TokenID: token.ID, Limits: token.Limits, Admin: isUnlimited}
 	org, err := t.catalog.Org(ctx, token.Org)
 	if err != nil || org.Deleting || org.ID != cmp.Or(token.OrgID, catalog.DefaultOrgID) {
 		return Principal{}, ended("its organization has been deleted", err)

@@ -3,6 +3,7 @@ package auth
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,18 +11,13 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 const (
-	// MaxSpriteCap is the highest cap on sprites that a sign-in can have.
-	MaxSpriteCap = 1000
-
 	maxSignIns        = 1000
 	maxSignInsOfToken = 50
 	signInIDPrefix    = "mcp-"
-
-	// noName starts no sprite's name.
-	noName = "*"
 )
 
 // Consent is what a person lets an MCP client do.
@@ -39,10 +35,12 @@ func (c Consent) check(by Principal) error {
 		return fmt.Errorf("%w: the most sprites must be from 1 to %d, or left out", ErrInvalid, MaxSpriteCap)
 	case by == Principal{} || strings.HasPrefix(by.TokenID, signInIDPrefix):
 		return fmt.Errorf("%w: only an API token can approve a sign-in", ErrForbidden)
-	case !by.Allows(c.Prefix):
+	case !policy.Covers(by.Prefix, c.Prefix):
 		return fmt.Errorf("%w: the token is limited to names that start with %q, and cannot give more", ErrForbidden, by.Prefix)
+	case by.Sprite != "" && !policy.Covers(c.Prefix, by.Sprite):
+		return fmt.Errorf("%w: the token is limited to the sprite %q, so the prefix must start that name, or be empty", ErrInvalid, by.Sprite)
 	}
-	return Request{Name: c.Client, Prefix: c.Prefix}.check()
+	return Request{Name: c.Client, Limits: policy.Limits{Prefix: c.Prefix}}.check()
 }
 
 // SignIn is a consent that is in force. It is stored.
@@ -65,10 +63,21 @@ func (s SignIn) expiresAt() time.Time {
 	return s.RenewedAt.Add(refreshLife)
 }
 
+// principal has every limit of the approver's, and shares its cap. The consent's prefix is within the approver's.
+func (s SignIn) principal(approver Principal) Principal {
+	who := Principal{
+		Org: approver.Org, TokenID: s.ID, Limits: approver.Limits, Member: approver.Member, Role: approver.Role,
+		CountedAs: approver.Maker(), MaxWithPrefix: s.MaxSprites,
+	}
+	who.Prefix = s.Prefix
+	return who
+}
+
 // signIns is an organization's document.
 type signIns struct {
 	SignIns []SignIn `json:"sign_ins,omitempty"`
-	Making  []making `json:"making,omitempty"`
+	// Making is where earlier releases held places under a cap. It is only read, so that their records can be.
+	Making json.RawMessage `json:"making,omitempty"`
 }
 
 func (d *signIns) find(id string) *SignIn {
@@ -88,10 +97,11 @@ func (t *Tokens) Approve(ctx context.Context, by Principal, consent Consent, bon
 		return "", err
 	}
 	now := time.Now().UTC().Truncate(time.Microsecond)
+	consent.ReadOnly = consent.ReadOnly || by.ReadOnly
 	// A limited approver's own prefix counts, or it could earn more by giving itself a longer one.
 	made := SignIn{
 		ID: signInIDPrefix + newTokenID(), Consent: consent, Approver: t.LastingGrant(by),
-		NamesWithin: cmp.Or(by.Prefix, consent.Prefix, noName), CreatedAt: now, RenewedAt: now,
+		NamesWithin: cmp.Or(by.Prefix, by.Scope(), consent.Prefix, policy.NoName), CreatedAt: now, RenewedAt: now,
 	}
 	_, err = t.signIns.Of(by.Org).Update(ctx, func(d *signIns) error {
 		d.remove(made.ID)
@@ -144,7 +154,7 @@ func (t *Tokens) listSignIns(ctx context.Context, org string) (infos []Info, err
 	}
 	for _, s := range t.approvedStill(ctx, d.SignIns) {
 		approver, _ := t.Honour(ctx, s.Approver)
-		infos = append(infos, Info{ID: s.ID, Name: s.Client, Prefix: s.Prefix, Member: approver.Member, CreatedAt: s.CreatedAt, ExpiresAt: s.expiresAt(), SignIn: &s})
+		infos = append(infos, Info{ID: s.ID, Name: s.Client, Limits: s.principal(approver).Limits, Member: approver.Member, CreatedAt: s.CreatedAt, ExpiresAt: s.expiresAt(), SignIn: &s})
 	}
 	return infos, nil
 }

@@ -171,7 +171,7 @@ func (t *Tokens) honourSignIn(ctx context.Context, org, id string) (Principal, *
 	if err != nil {
 		return Principal{}, nil, errSignedOut
 	}
-	return Principal{Org: org, TokenID: id, Prefix: s.Prefix, Member: approver.Member, Role: approver.Role}, s, nil
+	return s.principal(approver), s, nil
 }
 
 func (t *Tokens) authenticateSignIn(ctx context.Context, bearer string) (Principal, error) {

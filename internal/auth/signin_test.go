@@ -1,18 +1,15 @@
 package auth
 
 import (
-	"context"
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"maps"
-	"math/rand/v2"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 var someConsent = Consent{Client: "agent", ReturnsTo: "localhost", Prefix: "mcp-", MaxSprites: 5}
@@ -150,7 +147,7 @@ func TestASignInEndsOnEveryHostWithWhatItRestsOn(t *testing.T) {
 
 func TestASignInIsNoWiderThanItsToken(t *testing.T) {
 	withHosts(t, func(t *testing.T, a, _ host) {
-		token, _ := a.mint(Request{Name: "ci", Prefix: "ci-"})
+		token, _ := a.mint(Request{Name: "ci", Limits: policy.Limits{Prefix: "ci-"}})
 		for prefix, want := range map[string]error{"": ErrForbidden, "ci": ErrForbidden, "mcp-": ErrForbidden, "ci-*": ErrInvalid, "ci-": nil, "ci-mcp-": nil} {
 			_, err := a.Approve(t.Context(), a.accepts(token), Consent{Client: "agent", Prefix: prefix}, "bond")
 			wantErr(t, err, want)
@@ -172,48 +169,6 @@ func TestATokenDisplacesOnlyItsOwnOldestSignIn(t *testing.T) {
 		a.admits(own[0].Access, ErrUnauthenticated)
 		a.admits(own[1].Access, nil)
 	})
-}
-
-func TestRacingHostsNeverPassACap(t *testing.T) {
-	for seed := range uint64(20) {
-		withHosts(t, func(t *testing.T, a, b host) {
-			wantErr(t, a.SetAdmin("root"), nil)
-			_, signIn := a.admits(a.signIn(operator).Access, nil)
-			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-			defer cancel()
-			var mu sync.Mutex
-			made := map[string]bool{}
-			create := func(h host, name string, takes time.Duration) {
-				release, err := h.Reserve(ctx, signIn, []string{name}, func(yield func(string, error) bool) {
-					mu.Lock()
-					names := slices.Collect(maps.Keys(made))
-					mu.Unlock()
-					for i := 0; i < len(names) && yield(names[i], nil); i++ {
-						time.Sleep(takes / 4)
-					}
-				})
-				if err == nil {
-					defer release()
-					time.Sleep(takes)
-					mu.Lock()
-					defer mu.Unlock()
-					made[name] = true
-				} else if !errors.Is(err, ErrForbidden) {
-					t.Errorf("seed %d: %v", seed, err)
-				}
-			}
-			var wg sync.WaitGroup
-			random := rand.New(rand.NewPCG(seed, 0))
-			for i := range 12 {
-				time.Sleep(time.Duration(random.IntN(3)) * 10 * time.Millisecond)
-				takes := time.Duration(random.IntN(100)) * time.Millisecond
-				wg.Go(func() { create([]host{a, b}[i%2], fmt.Sprint("mcp-", i), takes) })
-			}
-			if wg.Wait(); len(made) != signIn.MaxSprites {
-				t.Errorf("seed %d: made %v", seed, made)
-			}
-		})
-	}
 }
 
 func TestTheFirstFormatOfSignInsIsRead(t *testing.T) {

@@ -144,7 +144,7 @@ func (b *Builder) admit(caller auth.Principal) (leave func(), left <-chan struct
 	defer b.mu.Unlock()
 	ours := 0
 	for _, other := range b.callers {
-		if other.Org == caller.Org && other.Prefix == caller.Prefix && caller.Prefix != "" {
+		if other.Org == caller.Org && other.Scope() == caller.Scope() && caller.IsConfined() {
 			ours++
 		}
 	}

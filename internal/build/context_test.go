@@ -21,6 +21,7 @@ import (
 	"github.com/hob/hob/internal/build/plan"
 	"github.com/hob/hob/internal/copyset"
 	"github.com/hob/hob/internal/images"
+	"github.com/hob/hob/internal/policy"
 )
 
 // tarOf reads "name", "name=content", "folder/" and "link->target".
@@ -297,7 +298,7 @@ func TestBuildsAtOnceAreBounded(t *testing.T) {
 	b := New(Options{})
 	var leave func()
 	for i, prefix := range []string{"a", "a", "a", "", "", "b"} {
-		left, err := b.awaitTurn(t.Context(), auth.Principal{Org: "org", Prefix: prefix}, false, nil)
+		left, err := b.awaitTurn(t.Context(), auth.Principal{Org: "org", Limits: policy.Limits{Prefix: prefix}}, false, nil)
 		if refused := i == 2 || i == 5; (err != nil) != refused {
 			t.Fatalf("build %d: %v", i, err)
 		} else if !refused {
@@ -305,7 +306,7 @@ func TestBuildsAtOnceAreBounded(t *testing.T) {
 		}
 	}
 	leave()
-	if _, err := b.awaitTurn(t.Context(), auth.Principal{Org: "org", Prefix: "b"}, false, nil); err != nil {
+	if _, err := b.awaitTurn(t.Context(), auth.Principal{Org: "org", Limits: policy.Limits{Prefix: "b"}}, false, nil); err != nil {
 		t.Errorf("after one has ended: %v", err)
 	}
 }

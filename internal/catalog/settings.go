@@ -46,9 +46,10 @@ type Settings struct {
 	Privileges policy.Privileges `json:"privileges,omitzero"` // kept by a fork, an undelete and an import
 	Network    policy.Network    `json:"network,omitzero"`    // likewise
 
-	// What a token with a prefix chose counts for no grant.
+	// What a confined token chose counts for no grant.
 	UnvouchedLabels []string `json:"unvouched_labels,omitempty"`
 	NamedWithin     string   `json:"named_within,omitempty"` // the prefix of the token that named the sprite
+	CountedFor      string   `json:"counted_for,omitempty"`  // the token under whose cap it was made
 
 	CPUQuota     float64      `json:"cpu_quota,omitempty"` // in cores; 0 is none
 	MemoryPolicy MemoryPolicy `json:"memory_policy,omitzero"`

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/store"
 )
 
@@ -24,18 +25,18 @@ func (r TokenRef) check() error {
 // Token is what the store keeps of an API token. It never changes until it is revoked.
 type Token struct {
 	TokenRef
-	OrgID     string    `json:"org_id,omitempty"` // empty in the default organization
-	Member    string    `json:"member,omitempty"` // the id of the member whose role it has
-	Name      string    `json:"name"`
-	Hash      []byte    `json:"hash"`
-	Prefix    string    `json:"prefix,omitempty"`
+	OrgID  string `json:"org_id,omitempty"` // empty in the default organization
+	Member string `json:"member,omitempty"` // the id of the member whose role it has
+	Name   string `json:"name"`
+	Hash   []byte `json:"hash"`
+	policy.Limits
 	CreatedAt time.Time `json:"created_at"`
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
 // PutToken stores a new token.
 func (c *Catalog) PutToken(ctx context.Context, token Token) error {
-	if err := cmp.Or(token.check(), checkText("token", token.Name, token.Prefix)); err != nil {
+	if err := cmp.Or(token.check(), checkText("token", token.Name, token.Prefix, token.Label)); err != nil {
 		return err
 	}
 	_, err := c.write(ctx, tokenKey(token.Org, token.ID), token, replacing(""))

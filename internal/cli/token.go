@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,13 +30,20 @@ func (a *app) withServer(run func(context.Context, *client.Client, []string) err
 func (a *app) tokenCreateCommand() *cobra.Command {
 	var req client.TokenRequest
 	cmd := &cobra.Command{
-		Use: "create NAME", Short: "Make a token, and print it once", Args: argCount(1, 1),
-		Example: "  hob token create ci --prefix ci- --expires 30d",
-		RunE: a.withServer(func(ctx context.Context, c *client.Client, args []string) error {
-			if a.spriteFlag != "" {
-				return usageError("-s does not limit a token: use --prefix")
+		Use: "create NAME", Short: "Make a token, and print it once",
+		Long:    "Make a token, and print it once. Every limit that is given applies. --sprite limits it to the sprite that has that name now.",
+		Args:    argCount(1, 1),
+		Example: "  hob token create ci --prefix ci- --expires 30d --max-sprites 10\n  hob token create viewer --sprite web --read-only",
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			for _, name := range []string{"label", "max-sprites", "member"} {
+				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == flag.DefValue {
+					return usageError("--" + name + " is empty or 0; leave it out for a token without that limit")
+				}
 			}
-			req.Name, req.Expires = args[0], daysAsHours(req.Expires)
+			return nil
+		},
+		RunE: a.withServer(func(ctx context.Context, c *client.Client, args []string) error {
+			req.Name, req.Sprite, req.Expires = args[0], a.spriteFlag, daysAsHours(req.Expires)
 			token, err := c.CreateToken(ctx, req)
 			if err != nil {
 				return err
@@ -47,6 +55,10 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&req.Prefix, "prefix", "", "limit it to sprites whose names start with this `text`")
+	cmd.Flags().Var(onlyOnce{&req.Label}, "label", "limit it to sprites that have this `label`, which those that it makes get")
+	cmd.Flags().IntVar(&req.MaxSprites, "max-sprites", 0, "the most live sprites that it may have made (default: any `number`)")
+	cmd.Flags().BoolVar(&req.ReadOnly, "read-only", false, "let it change nothing and run nothing")
+	cmd.Flags().StringVar(&req.Member, "member", "", "the `email` or id of the member whose it is (default: your own)")
 	cmd.Flags().StringVar(&req.Expires, "expires", "", "`when` it ends: a duration such as 12h or 30d, or an RFC 3339 time (default: never)")
 	return a.withJSON(cmd)
 }
@@ -67,13 +79,44 @@ func (a *app) tokenListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rows := [][]string{{"ID", "NAME", "PREFIX", "CREATED", "EXPIRES"}}
+			rows := [][]string{{"ID", "NAME", "PREFIX", "CREATED", "EXPIRES", "MEMBER", "LIMITS"}}
 			for _, t := range tokens {
-				rows = append(rows, []string{t.ID, tokenName(t), orDash(t.Prefix), relativeTime(t.CreatedAt), relativeTime(t.ExpiresAt)})
+				rows = append(rows, []string{t.ID, tokenName(t), orDash(t.Prefix), relativeTime(t.CreatedAt), relativeTime(t.ExpiresAt), orDash(t.Member), tokenLimits(t.TokenLimits)})
 			}
 			return a.print(orEmpty(tokens), rows...)
 		}),
 	})
+}
+
+// onlyOnce refuses a second value, where dropping the first would give a wider token than was asked for.
+type onlyOnce struct{ value *string }
+
+func (o onlyOnce) String() string { return *o.value }
+func (onlyOnce) Type() string     { return "string" }
+
+func (o onlyOnce) Set(value string) error {
+	if *o.value != "" {
+		return errors.New("a token can have only one")
+	}
+	*o.value = value
+	return nil
+}
+
+func tokenLimits(limits client.TokenLimits) string {
+	var parts []string
+	if limits.Sprite != "" {
+		parts = append(parts, "sprite "+limits.Sprite)
+	}
+	if limits.Label != "" {
+		parts = append(parts, fmt.Sprintf("label %q", limits.Label))
+	}
+	if limits.MaxSprites > 0 {
+		parts = append(parts, fmt.Sprintf("up to %d sprites", limits.MaxSprites))
+	}
+	if limits.ReadOnly {
+		parts = append(parts, "read-only")
+	}
+	return orDash(strings.Join(parts, ", "))
 }
 
 func tokenName(t client.Token) string {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/store/storetest"
 	"github.com/hob/hob/internal/vault"
@@ -13,7 +14,7 @@ import (
 func TestSecretsAreLookedAfter(t *testing.T) {
 	inYard(t, func(t *testing.T, y *yard) {
 		const key = "documents/" + catalog.DefaultOrg + "/secrets"
-		owner, backup := auth.Principal{Org: catalog.DefaultOrg, Prefix: "ci-"}, storetest.NewMemory()
+		owner, backup := auth.Principal{Org: catalog.DefaultOrg, Limits: policy.Limits{Prefix: "ci-"}}, storetest.NewMemory()
 		secrets := got(vault.Open(y.ctx, y.records))
 		got(secrets.Create(y.ctx, owner, vault.Draft{Name: "key", Value: "first"}))
 		y.backUp(backup)

@@ -173,7 +173,7 @@ func (l *Library) Remove(ctx context.Context, caller auth.Principal, name string
 
 // Share says whether tokens with a prefix may use one of the organization's images.
 func (l *Library) Share(ctx context.Context, caller auth.Principal, name string, shared bool) (catalog.Image, error) {
-	if caller.Prefix != "" {
+	if caller.IsConfined() {
 		return catalog.Image{}, errSharing
 	}
 	image, err := l.Find(ctx, caller, name)

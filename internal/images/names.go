@@ -6,6 +6,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 const (
@@ -56,9 +57,12 @@ func NameFor(caller auth.Principal, name string) (string, error) {
 	case name == Base || name == "default":
 		return "", errBaseTaken
 	}
+	if verdict := caller.Permit(policy.ToKeep); !verdict.Allow {
+		return "", Errorf(ErrForbidden, "%s", verdict.Why)
+	}
 	at := placesOf(caller, name)[0]
 	if !owns(caller, at) {
-		return "", Errorf(ErrForbidden, "this token makes images only under @%s/; leave the part with the @ out", caller.Prefix)
+		return "", Errorf(ErrForbidden, "this token makes images only under @%s/; leave the part with the @ out", caller.Scope())
 	}
 	return Canonical(at.name)
 }
@@ -74,8 +78,8 @@ func placesOf(caller auth.Principal, name string) (places []place) {
 	org := catalog.ImageShelf{Org: caller.Org}
 	if catalog.ImageScope(name) != "" {
 		return []place{{org, name}}
-	} else if caller.Prefix != "" {
-		places = append(places, place{org, "@" + caller.Prefix + "/" + name})
+	} else if caller.IsConfined() && !caller.PicksSprites() {
+		places = append(places, place{org, "@" + caller.Scope() + "/" + name})
 	}
 	if places = append(places, place{org, name}); !strings.Contains(name, ":") { // which also keeps out the kits
 		places = append(places, place{name: name})

@@ -73,7 +73,7 @@ func (l *Library) Check(ctx context.Context, caller auth.Principal, spec Spec) e
 // draft returns the record of a new image, but for its roots.
 func (l *Library) draft(ctx context.Context, caller auth.Principal, spec Spec) (catalog.Image, error) {
 	name, err := NameFor(caller, spec.Name)
-	if spec.Shared && caller.Prefix != "" {
+	if spec.Shared && caller.IsConfined() {
 		err = errSharing
 	}
 	if err = cmp.Or(err, spec.check()); err != nil {
@@ -98,7 +98,7 @@ func (l *Library) checkRoom(ctx context.Context, caller auth.Principal, image ca
 	if _, err := l.opts.Catalog.ImageOn(ctx, image.Shelf(), image.Name); err == nil {
 		return nil
 	}
-	for prefix, limit := range map[string]int{caller.Prefix: maxImages / 10, "": maxImages} {
+	for prefix, limit := range map[string]int{caller.Scope(): maxImages / 10, "": maxImages} {
 		count, err := l.opts.Catalog.CountImages(ctx, image.Shelf(), prefix)
 		switch {
 		case err != nil:

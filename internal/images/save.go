@@ -29,6 +29,9 @@ func (l *Library) Save(ctx context.Context, caller auth.Principal, from, name st
 }
 
 func errOutsidePrefix(caller auth.Principal) error {
+	if caller.PicksSprites() {
+		return Errorf(ErrForbidden, "%s", caller.Permit(policy.ToKeep).Why)
+	}
 	return Errorf(ErrForbidden, "this token is limited to sprites whose names start with %q", caller.Prefix)
 }
 

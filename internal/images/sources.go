@@ -50,7 +50,7 @@ type fetch struct {
 // client which gave up waiting finds the image when it tries again.
 func (l *Library) Resolve(ctx context.Context, caller auth.Principal, name string, progress Progress) (catalog.Image, error) {
 	image, err := l.Find(ctx, caller, name)
-	if !errors.Is(err, ErrNotFound) || catalog.ImageScope(name) != "" {
+	if !errors.Is(err, ErrNotFound) || catalog.ImageScope(name) != "" || caller.ReadOnly {
 		return image, err
 	}
 	name, _ = Canonical(name) // Find has checked it
@@ -80,7 +80,7 @@ func (l *Library) Resolve(ctx context.Context, caller auth.Principal, name strin
 }
 
 func (l *Library) join(ctx context.Context, caller auth.Principal, name string) (*fetch, error) {
-	key := fetchKey{caller.Org, caller.Prefix, name}
+	key := fetchKey{caller.Org, caller.Scope(), name}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	ours := 0

@@ -23,6 +23,7 @@ import (
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/image"
 	"github.com/hob/hob/internal/memory"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/pool"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/sprite"
@@ -45,7 +46,7 @@ var (
 )
 
 func limitedTo(prefix string) auth.Principal {
-	return auth.Principal{Org: catalog.DefaultOrg, Prefix: prefix}
+	return auth.Principal{Org: catalog.DefaultOrg, Limits: policy.Limits{Prefix: prefix}}
 }
 
 // world is one store, with real catalogs, disks and collectors, and pretend machines and time.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/policy"
+	"github.com/hob/hob/internal/sprite"
 )
 
 // tokenHeader carries hob's token for a client that needs Authorization for the application.
@@ -33,7 +34,7 @@ func (v *visit) admit(ctx context.Context, p place) (admission, error) {
 		}
 		if who, err := v.in.Tokens.Authenticate(ctx, token); err != nil {
 			refusal = errBadToken
-		} else if who.Org != p.Org || !who.Allows(p.Name) {
+		} else if !mayVisit(who, p) {
 			refusal = errNotYours
 		} else {
 			return admission{owner: true}, nil
@@ -64,11 +65,16 @@ func (in *Ingress) honours(ctx context.Context, pass pass, p place) bool {
 		return false
 	}
 	who, err := in.Tokens.Honour(ctx, pass.Grant)
-	return err == nil && (pass.Kind == kindLink || mayBrowse(who, p))
+	return err == nil && (pass.Kind == kindLink && mayVisit(who, p) || mayBrowse(who, p))
+}
+
+// mayVisit is false for a read-only token, since any request to a sprite runs its code.
+func mayVisit(who auth.Principal, p place) bool {
+	return who.May(policy.ToUse) == nil && who.Reaches(sprite.SubjectOf(p.settings))
 }
 
 func mayBrowse(who auth.Principal, p place) bool {
-	return who.Org == p.Org && who.Allows(p.Name) && (who.Admin || p.settings.PrivateAccess == "org_users")
+	return mayVisit(who, p) && (who.Admin || p.settings.PrivateAccess == "org_users")
 }
 
 // isOwnRequest reports whether a browser's request comes from the host's own pages, or from the visitor. SameSite does

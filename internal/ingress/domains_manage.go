@@ -49,8 +49,12 @@ func parseDomain(name string) (string, error) {
 	return host, nil
 }
 
-func mayChange(by auth.Principal, domain catalog.Domain) bool {
-	return domain.Org == by.Org && by.Allows(domain.Sprite)
+func (in *Ingress) mayChange(ctx context.Context, by auth.Principal, domain catalog.Domain) bool {
+	if domain.Org != by.Org || !by.PicksSprites() {
+		return domain.Org == by.Org && by.Allows(domain.Sprite)
+	}
+	settings, err := in.Catalog.SettingsOf(ctx, catalog.Head{Org: domain.Org, ID: domain.SpriteID})
+	return err == nil && by.Reaches(sprite.SubjectOf(settings))
 }
 
 // SetDomain leads a domain to a sprite that the caller may use, and also returns where it led before. via is the Host
@@ -67,7 +71,7 @@ func (in *Ingress) SetDomain(ctx context.Context, by auth.Principal, name, via s
 	defer cancel()
 	err = in.Catalog.ChangeDomain(ctx, host, func(current catalog.Domain) (catalog.Domain, error) {
 		switch before = current; {
-		case current.Host != "" && !mayChange(by, current):
+		case current.Host != "" && !in.mayChange(ctx, by, current):
 			return now, errorf(sprite.ErrConflict, "%s leads to a sprite that this token may not use", host)
 		case current.Host == "" && !by.Admin: // nothing proves that the caller owns the name
 			return now, errorf(auth.ErrForbidden, "a token with a prefix or an expiry can repoint a domain but not add one; use one with neither")
@@ -91,7 +95,7 @@ func (in *Ingress) RemoveDomain(ctx context.Context, by auth.Principal, name str
 	ctx, cancel := context.WithTimeout(ctx, storeLimit)
 	defer cancel()
 	err = in.Catalog.ChangeDomain(ctx, host, func(current catalog.Domain) (catalog.Domain, error) {
-		if mayChange(by, current) {
+		if in.mayChange(ctx, by, current) {
 			return catalog.Domain{}, nil
 		} else if _, err := in.Catalog.Domain(ctx, host); by.Admin && errors.Is(err, catalog.ErrDamaged) {
 			return catalog.Domain{}, nil
@@ -138,7 +142,7 @@ func (in *Ingress) describeDomain(ctx context.Context, by auth.Principal, host s
 		return ListedDomain{catalog.Domain{Host: host}, "its record is damaged; add it again, or remove it"}, nil
 	case err != nil && !damaged && !errors.Is(err, catalog.ErrNotFound):
 		return ListedDomain{}, err
-	case !mayChange(by, domain):
+	case !in.mayChange(ctx, by, domain):
 		return ListedDomain{}, nil
 	}
 	listed := ListedDomain{Domain: domain}

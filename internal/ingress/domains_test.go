@@ -7,6 +7,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -22,7 +23,7 @@ func TestDomainsAreRepointedInOneStep(t *testing.T) {
 	w.create("web", "public", says("old"))
 	w.create("web-2", "public", says("new")).listen(t, 3000, says("private"))
 	w.create("other", "public", nil)
-	limited := auth.Principal{Org: catalog.DefaultOrg, TokenID: "t", Prefix: "web"}
+	limited := auth.Principal{Org: catalog.DefaultOrg, TokenID: "t", Limits: policy.Limits{Prefix: "web"}}
 	equal(t, "a limited token adds", errors.Is(w.setDomain(limited, "app.example.com", "web", 0), auth.ErrForbidden), true)
 	check(w.setDomain(operator, "App.Example.com.", "web", 0))
 	check(w.setDomain(operator, "bücher.example.com", "other", 0))

@@ -18,6 +18,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store/storetest"
@@ -325,7 +326,7 @@ func (r reply) cookie() string { return "Cookie: " + r.Cookies()[0].Name + "=" +
 func bearer(token string) string { return "Authorization: Bearer " + token }
 
 func (w *world) mint(prefix string) (token, id string) {
-	token, info, err := w.Tokens.Mint(w.t.Context(), operator, auth.Request{Name: "test", Prefix: prefix})
+	token, info, err := w.Tokens.Mint(w.t.Context(), operator, auth.Request{Name: "test", Limits: policy.Limits{Prefix: prefix}})
 	check(err)
 	return token, info.ID
 }

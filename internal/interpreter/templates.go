@@ -92,6 +92,9 @@ func (t *Templates) Find(ctx context.Context, caller auth.Principal) (catalog.Im
 	case old.Source != source:
 		return old, ErrTaken
 	}
+	if caller.ReadOnly {
+		return old, err
+	}
 	exists := err == nil
 	from, err := t.opts.Images.Find(ctx, everyone, inguest.Image)
 	if exists && (err != nil || old.Digest == from.Build && old.Memory != nil && t.opts.Suits(old.Memory.Origin)) {
@@ -110,7 +113,7 @@ func (t *Templates) Find(ctx context.Context, caller auth.Principal) (catalog.Im
 	switch {
 	case exists && (w.err != nil || w.endedAt.Before(asked)):
 		return old, nil //nolint:nilerr // at worst its sandboxes boot, and start their own kernels
-	case w.err == nil && caller.Prefix != "" && !t.opts.Images.IsShared(caller.Org, w.template):
+	case w.err == nil && caller.IsConfined() && !t.opts.Images.IsShared(caller.Org, w.template):
 		return catalog.Image{}, errNotShared
 	}
 	return w.template, w.err

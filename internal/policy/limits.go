@@ -60,14 +60,15 @@ type Need int
 
 // A route that is about one sprite also needs that to be within reach.
 const (
-	ToRead       Need = iota + 1 // describes, lists or reads files, and gives no credential
-	ToUse                        // changes a sprite or runs something in it, or gives the means to
-	ToMake                       // makes sprites
-	ToKeep                       // makes or changes volumes, images, templates or secrets, within the caller's Scope
-	ToReadOrg                    // describes what the whole organization shares
-	ToChangeOrg                  // changes that
-	ToAdminister                 // gives out access
-	ToOperate                    // concerns every organization
+	ToRead         Need = iota + 1 // describes, lists or reads files, and gives no credential
+	ToUse                          // changes a sprite or runs something in it, or gives the means to
+	ToMake                         // makes sprites
+	ToKeep                         // makes or changes volumes, images, templates or secrets, within the caller's Scope
+	ToReadOrg                      // describes what the whole organization shares
+	ToChangeOrg                    // changes that
+	ToManageTokens                 // mints, lists or revokes tokens
+	ToAdminister                   // gives out access
+	ToOperate                      // concerns every organization
 )
 
 // Permit decides whether the limits leave room for a need.
@@ -76,6 +77,8 @@ func (l Limits) Permit(need Need) Verdict {
 	switch {
 	case need < ToRead || need > ToOperate:
 		return Verdict{Why: "this route does not say who may use it, so nobody may"}
+	case need == ToManageTokens && l != Limits{}:
+		return refuse("a token with %s cannot manage tokens; use one with no limit and no expiry")
 	case need >= ToAdminister && l != Limits{}:
 		return refuse("this needs a token with no prefix and no expiry, nor any other limit, and this one has %s")
 	case need >= ToReadOrg && l.IsConfined():

@@ -30,11 +30,20 @@ func (s *Service) Get(ctx context.Context, caller auth.Principal, id string) (Sa
 	} else if !allows(caller, entry) {
 		return Sandbox{}, errNoSandbox(id)
 	}
-	return s.look(ctx, entry)
+	box, err := s.look(ctx, entry)
+	if err == nil && !box.isWithin(caller) {
+		return Sandbox{}, errNoSandbox(id)
+	}
+	return box, err
 }
 
+func (b Sandbox) isWithin(caller auth.Principal) bool {
+	return caller.Reaches(sprite.SubjectOf(b.Settings))
+}
+
+// allows judges what it can without reading the sprite.
 func allows(caller auth.Principal, entry catalog.SandboxEntry) bool {
-	return entry.Org == caller.Org && caller.Allows(entry.Name)
+	return entry.Org == caller.Org && caller.Names(entry.Name).Allow
 }
 
 func (b Sandbox) entry() catalog.SandboxEntry {

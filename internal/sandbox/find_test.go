@@ -9,11 +9,12 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/gc"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store/storetest"
 )
 
-var limited = auth.Principal{Org: catalog.DefaultOrg, TokenID: "ci", Prefix: "ci-"}
+var limited = auth.Principal{Org: catalog.DefaultOrg, TokenID: "ci", Limits: policy.Limits{Prefix: "ci-"}}
 
 func (h *host) requestsOf(work func()) int {
 	before := h.store.Count()

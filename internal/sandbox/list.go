@@ -82,7 +82,7 @@ func (s *Service) List(ctx context.Context, caller auth.Principal, q Query) (pag
 			return nil, false, err
 		}
 		page = append(page, slices.DeleteFunc(batch, func(box Sandbox) bool {
-			return q.SkipRunning && box.IsRunning() || q.SkipPaused && !box.IsRunning()
+			return !box.isWithin(caller) || q.SkipRunning && box.IsRunning() || q.SkipPaused && !box.IsRunning()
 		})...)
 		if q.Limit > 0 && len(page) > q.Limit {
 			return page[:q.Limit], true, nil

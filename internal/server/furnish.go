@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/policy"
 )
@@ -22,7 +21,7 @@ func (s *server) placeholders(subject policy.Subject) (env []string, changed <-c
 	connections, changed := s.outbound.Connectors.Registry.Connections(subject.Org)
 	taken := map[string]bool{}
 	for _, c := range connections {
-		if !c.Access.Admits(subject).Allow || auth.IsPriming(subject.Name) {
+		if !c.Access.Admits(subject).Allow || policy.IsPriming(subject.Name) {
 			continue
 		}
 		for _, name := range c.Variables {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/egress"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/vault"
 )
@@ -52,7 +52,7 @@ func (s *server) holdDocuments(org string) (release func()) {
 
 func (s *server) serveOutbound(ctx context.Context, guest egress.Guest) {
 	standing, _ := guest.Standing()
-	if !auth.IsPriming(standing.Name) { // no part of a build has connectors
+	if !policy.IsPriming(standing.Name) { // no part of a build has connectors
 		guest.Broker = s.outbound.broker
 	}
 	s.outbound.gateway.Serve(ctx, guest)

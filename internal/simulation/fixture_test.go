@@ -18,6 +18,7 @@ import (
 	"github.com/hob/hob/internal/disk"
 	"github.com/hob/hob/internal/disk/nbd"
 	"github.com/hob/hob/internal/gc"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store"
 	"github.com/hob/hob/internal/store/dir"
@@ -142,7 +143,7 @@ func writeFixture(t *testing.T, folder string) {
 	check(s.Sleep(ctx, ref("sleeper"), sprite.SleepOptions{Cold: true}))
 
 	tokens := must(auth.Open(ctx, s.records))
-	secret, _, mintErr := tokens.Mint(ctx, operator, auth.Request{Name: "ci", Prefix: "ci-", ExpiresAt: time.Now().Add(time.Hour)})
+	secret, _, mintErr := tokens.Mint(ctx, operator, auth.Request{Name: "ci", Limits: policy.Limits{Prefix: "ci-"}, ExpiresAt: time.Now().Add(time.Hour)})
 	_, revoked, err := tokens.Mint(ctx, operator, auth.Request{Name: "revoked"})
 	check(mintErr, err, tokens.Revoke(ctx, operator, revoked.ID), os.WriteFile(filepath.Join(folder, "token"), []byte(secret), 0o600))
 

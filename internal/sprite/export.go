@@ -46,7 +46,7 @@ func (m *Manager) Export(ctx context.Context, ref Ref, checkpoints bool, begin f
 	defer end()
 	var warning string
 	flushed, err := m.flush(ctx, ref, func(text string) { warning = text })
-	if err != nil {
+	if err = cmp.Or(err, checkReach(ctx, flushed.Settings)); err != nil {
 		return err
 	}
 	seed, letGo, err := m.hold(ctx, flushed.Settings, transferLimit, func(head catalog.Head, history History) (catalog.Seed, error) {

@@ -51,16 +51,20 @@ func (m *Manager) ForkAs(ctx context.Context, ref Ref, names []string, opts Fork
 	if err := checks.Wait(); err != nil {
 		return nil, err
 	}
+	ctx, done, err := m.admitBirths(ctx, ref.Org, names...)
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	var parent Settings
 	var seed catalog.Seed
 	var live bool
-	var err error
 	if opts == (ForkOptions{}) {
 		parent, seed, live, err = m.borrowWhole(ctx, ref, ids)
 	} else {
 		parent, seed, err = m.borrow(ctx, ref, opts, ids)
 	}
-	if err != nil {
+	if err = cmp.Or(err, checkReach(ctx, parent)); err != nil {
 		return nil, err
 	}
 	if exceedsPolicy(parent, seed.Memory) {
@@ -158,7 +162,9 @@ func (m *Manager) derive(ctx context.Context, settings Settings, id, name string
 	noteMaker(ctx, &settings, name)
 	settings.ID, settings.Name, settings.CreatedAt = id, name, time.Now().UTC().Truncate(time.Millisecond)
 	settings.UpdatedAt, settings.Timers, settings.Sandbox = settings.CreatedAt, catalog.Timers{}, sandbox
-	if err := m.opts.Catalog.Derive(ctx, settings, seed); err != nil {
+	if err := checkAdmitted(ctx, settings); err != nil {
+		return Info{}, err
+	} else if err := m.opts.Catalog.Derive(ctx, settings, seed); err != nil {
 		return Info{}, fromCatalog(name, err)
 	}
 	info := m.baseInfo(settings)

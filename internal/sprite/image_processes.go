@@ -50,7 +50,11 @@ func (m *Manager) createAwake(ctx context.Context, image catalog.Image, settings
 	settings.UpdatedAt = settings.CreatedAt
 	writing, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordLimit)
 	defer cancel()
-	if err := m.opts.Catalog.DeriveFrom(writing, settings, image); err != nil {
+	err := checkAdmitted(ctx, settings)
+	if err == nil {
+		err = m.opts.Catalog.DeriveFrom(writing, settings, image)
+	}
+	if err != nil {
 		ticket.Move(capacity.Absent)
 		return Info{}, fromCreate(settings.Name, err)
 	}

@@ -40,6 +40,11 @@ func (m *Manager) Import(ctx context.Context, ref Ref, r io.Reader, allowed func
 	} else if err := m.checkFree(ctx, ref); err != nil {
 		return Info{}, err
 	}
+	ctx, done, err := m.admitBirths(ctx, ref.Org, ref.Name)
+	if err != nil {
+		return Info{}, err
+	}
+	defer done()
 
 	holder, err := m.opts.Catalog.NewHolder(ctx, "import", transferLimit)
 	if err != nil {

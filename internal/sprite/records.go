@@ -50,6 +50,11 @@ func (m *Manager) CreateFrom(ctx context.Context, image catalog.Image, settings 
 	if err := m.CheckNew(ctx, settings); err != nil {
 		return Info{}, err
 	}
+	ctx, done, err := m.admitBirths(ctx, settings.Org, settings.Name)
+	if err != nil {
+		return Info{}, err
+	}
+	defer done()
 	loss := m.fitProcesses(image, &settings)
 	if loss != "" {
 		image.Memory = nil
@@ -121,6 +126,10 @@ func (m *Manager) bear(ctx context.Context, image catalog.Image, settings *Setti
 		}
 		return nil, errorf(ErrUnavailable, "sprite %s cannot start: %v", settings.Name, err)
 	}
+	if err := checkAdmitted(ctx, *settings); err != nil {
+		_ = m.opts.Pool.Discard(born)
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordLimit)
 	defer cancel()
 	settings.ID, settings.CreatedAt = born.ID, time.Now().UTC().Truncate(time.Millisecond)
@@ -167,7 +176,7 @@ func (m *Manager) UpdateIf(ctx context.Context, ref Ref, change func(*Settings) 
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), recordLimit)
 	defer cancel()
 	settings, err := m.opts.Catalog.Update(ctx, ref.Org, ref.Name, func(s *Settings) error {
-		if err := checkUnexpired(*s); err != nil {
+		if err := cmp.Or(checkReach(ctx, *s), checkUnexpired(*s)); err != nil {
 			return err
 		}
 		limit := max(m.opts.MaxMemoryMB, s.MemoryMB, s.MemoryPolicy.LimitMB) // a larger host may have set it

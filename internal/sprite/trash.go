@@ -113,7 +113,9 @@ func (m *Manager) checkUnprotected(ctx context.Context, ref Ref) (settings Setti
 	if s := m.find(ref); err != nil && s != nil {
 		settings, err = s.currentSettings(), nil
 	}
-	if settings.Protected {
+	if beyond := checkReach(ctx, settings); beyond != nil && (err == nil || damaged) {
+		return settings, damaged, beyond
+	} else if settings.Protected {
 		return settings, damaged, errorf(ErrConflict, "sprite %s is protected; allow this with `hob config update %[1]s --protect=false`", ref.Name)
 	} else if damaged {
 		return settings, true, nil
@@ -128,7 +130,10 @@ type Deleted = catalog.Head
 func (m *Manager) Trash(ctx context.Context, org, prefix string) (deleted []Deleted, more bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, recordLimit)
 	defer cancel()
-	if deleted, more, err = m.opts.Catalog.Trash(ctx, org, prefix); err != nil {
+	if deleted, more, err = m.opts.Catalog.Trash(ctx, org, prefix); err == nil {
+		deleted, err = m.deletedWithin(ctx, deleted)
+	}
+	if err != nil {
 		return nil, false, errorf(ErrUnavailable, "%v", err)
 	}
 	return deleted, more, nil
@@ -137,6 +142,9 @@ func (m *Manager) Trash(ctx context.Context, org, prefix string) (deleted []Dele
 // deletedAs returns the deleted sprites that had a name, the latest first, or only the one with that id.
 func (m *Manager) deletedAs(ctx context.Context, ref Ref, id string) ([]Deleted, error) {
 	all, err := m.opts.Catalog.TrashNamed(ctx, ref.Org, ref.Name)
+	if err == nil {
+		all, err = m.deletedWithin(ctx, all)
+	}
 	if all = slices.DeleteFunc(all, func(d Deleted) bool { return id != "" && d.ID != id }); err == nil && len(all) == 0 {
 		return nil, errorf(ErrNotFound, "no deleted sprite named %q is kept; see `hob list --deleted`", ref.Name)
 	}
@@ -165,6 +173,11 @@ func (m *Manager) Undelete(ctx context.Context, ref Ref, id, as string) (Info, e
 	if err != nil {
 		return Info{}, fromCatalog(ref.Name, err)
 	}
+	ctx, done, err := m.admitBirths(ctx, ref.Org, name)
+	if err != nil {
+		return Info{}, err
+	}
+	defer done()
 	info, err := m.succeed(ctx, deleted[0].ID, settings, name)
 	if err != nil {
 		return info, err

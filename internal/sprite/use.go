@@ -116,6 +116,9 @@ func (m *Manager) wake(ctx context.Context, ref Ref, purpose string, reboot bool
 				return nil, nil, nil, err
 			}
 		}
+		if err := checkReach(ctx, s.currentSettings()); err != nil {
+			return nil, nil, nil, err
+		}
 		done := s.beginUse(purpose)
 		g, err := s.await(ctx, loaded, reboot && !loaded, spent)
 		if err == nil {

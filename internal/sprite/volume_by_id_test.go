@@ -17,7 +17,7 @@ func TestOnlyTheLatestDisposableVolumesAreKept(t *testing.T) {
 			check(h.volumes.RemoveByID(ctx, catalog.DefaultOrg, made.Head.ID))
 			time.Sleep(time.Second)
 		}
-		ci := LimitedTo(t.Context(), "ci-")
+		ci := withPrefix(t.Context(), "ci-")
 		must(h.volumes.Create(ci, ref("ci-live"), VolumeOptions{SizeGB: 1, Disposable: true}))
 		makeAndRemove(t.Context(), "another", true)
 		makeAndRemove(ci, "ci-native", false)

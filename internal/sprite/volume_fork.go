@@ -15,7 +15,7 @@ func whyNotShared(ctx context.Context, v Mount) string {
 	case !v.ReadOnly:
 		return fmt.Sprintf("volume %s is writable, and can have only one writer", v.Name)
 	case !strings.HasPrefix(v.Name, prefixOf(ctx)):
-		return fmt.Sprintf("volume %s is beyond this token's prefix", v.Name)
+		return fmt.Sprintf("volume %s is beyond this token's prefix, or other limits", v.Name)
 	}
 	return ""
 }

@@ -112,7 +112,7 @@ func TestForksShareOnlyWhatIsReadOnly(t *testing.T) {
 
 		check(h.detach("one", "data", false))
 		h.wantCount("one", "copy", holdOpen, 1)
-		_, err = h.Fork(LimitedTo(ctx, "one"), ref("one"), []string{"one-b"}, ForkOptions{})
+		_, err = h.Fork(withPrefix(ctx, "one"), ref("one"), []string{"one-b"}, ForkOptions{})
 		wantRefusal(t, err, ErrConflict, "beyond this token's prefix")
 		wantText(t, must(h.Fork(ctx, ref("one"), []string{"live"}, ForkOptions{}))[0].Problem, "")
 		wantRefusal(t, h.detach("live", "copy", false), ErrConflict, "is busy")

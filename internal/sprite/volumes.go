@@ -15,6 +15,7 @@ import (
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/disk"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 )
 
 // Volumes keeps named disks that outlive sprites. A Ref names one as it does a sprite, and LimitedTo applies to its name.
@@ -46,6 +47,8 @@ var volumeName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 func checkVolumeName(ctx context.Context, name string) error {
 	if !volumeName.MatchString(name) {
 		return errorf(ErrInvalid, "the volume name %.80q is not valid: use 1 to 63 lower-case letters, digits and hyphens, with no hyphen first or last", name)
+	} else if verdict := callerOf(ctx).Permit(policy.ToKeep); callerOf(ctx).PicksSprites() {
+		return errorf(ErrForbidden, "%s", verdict.Why)
 	} else if prefix := prefixOf(ctx); !strings.HasPrefix(name, prefix) {
 		return errorf(ErrForbidden, "this token is limited to volumes whose names start with %q", prefix)
 	}

@@ -6,21 +6,7 @@ import (
 	"slices"
 )
 
-type (
-	prefixKey struct{}
-	trustKey  struct{}
-)
-
-// LimitedTo marks what is done with the returned context as the act of a token with that prefix. The names and labels
-// that such a token chooses count for no grant, or it could help itself to any connector.
-func LimitedTo(ctx context.Context, prefix string) context.Context {
-	return context.WithValue(ctx, prefixKey{}, prefix)
-}
-
-func prefixOf(ctx context.Context) string {
-	prefix, _ := ctx.Value(prefixKey{}).(string)
-	return prefix
-}
+type trustKey struct{}
 
 // TrustedWithin has the names and labels that are chosen with the returned context count as those of a token with that
 // prefix, whatever it is LimitedTo. It has no bearing on what may be reached.
@@ -30,7 +16,7 @@ func TrustedWithin(ctx context.Context, prefix string) context.Context {
 
 func trustOf(ctx context.Context) string {
 	prefix, _ := ctx.Value(trustKey{}).(string)
-	return cmp.Or(prefix, prefixOf(ctx))
+	return cmp.Or(prefix, callerOf(ctx).Prefix, prefixOf(ctx))
 }
 
 // Vouch makes a sprite's name and labels count for grants. It has no effect in the update of a limited token.
@@ -43,6 +29,8 @@ func noteMaker(ctx context.Context, s *Settings, name string) {
 	} else if name != s.Name {
 		s.NamedWithin = ""
 	}
+	s.CountedFor = callerOf(ctx).Maker()
+	keepOwnLabel(ctx, s)
 }
 
 // noteLabeller lets nobody vouch for a label in passing, as a script that reads the list and adds to it would.
@@ -54,4 +42,17 @@ func noteLabeller(ctx context.Context, before Settings, s *Settings) {
 	s.UnvouchedLabels = slices.DeleteFunc(slices.Clone(s.Labels), func(label string) bool {
 		return !slices.Contains(s.UnvouchedLabels, label) && (!limited || slices.Contains(before.Labels, label))
 	})
+	keepOwnLabel(ctx, s)
+}
+
+// keepOwnLabel puts the label that a caller is limited to on its sprite. That counts, since whoever set the limit chose it.
+func keepOwnLabel(ctx context.Context, s *Settings) {
+	label := callerOf(ctx).Label
+	if label == "" {
+		return
+	}
+	if !slices.Contains(s.Labels, label) {
+		s.Labels = append(slices.Clone(s.Labels), label)
+	}
+	s.UnvouchedLabels = slices.DeleteFunc(slices.Clone(s.UnvouchedLabels), func(other string) bool { return other == label })
 }

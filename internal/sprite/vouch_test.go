@@ -2,12 +2,14 @@ package sprite
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"slices"
 	"testing"
 
+	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/policy"
 )
@@ -27,7 +29,7 @@ func (h *host) wantAdmitted(audience policy.Audience, name string, want bool) {
 func TestALimitedTokenGainsNoGrant(t *testing.T) {
 	for seed := range uint64(8) {
 		withHost(t, func(t *testing.T, h *host) {
-			random, limited := rand.New(rand.NewPCG(seed, 0)), LimitedTo(t.Context(), "ci-")
+			random, limited := rand.New(rand.NewPCG(seed, 0)), withPrefix(t.Context(), "ci-")
 			labels := func() []string { return [][]string{nil, {"prod"}, {"x", "prod"}, {"x"}}[random.IntN(4)] }
 			must(h.Create(t.Context(), Settings{Org: catalog.DefaultOrg, Name: "ci-prod-real", Labels: []string{"prod"}}, false))
 			h.wantAdmitted(byLabel, "ci-prod-real", true)
@@ -79,7 +81,7 @@ func (h *host) exportOf(name string) []byte {
 
 func TestVouching(t *testing.T) {
 	withHost(t, func(t *testing.T, h *host) {
-		ctx, limited := t.Context(), LimitedTo(t.Context(), "ci-")
+		ctx, limited := t.Context(), withPrefix(t.Context(), "ci-")
 		relabel := func(labels ...string) func(*Settings) { return func(s *Settings) { s.Labels = labels } }
 		must(h.Create(limited, Settings{Org: catalog.DefaultOrg, Name: "ci-prod-a"}, false))
 		must(h.Update(ctx, ref("ci-prod-a"), relabel("prod")))
@@ -108,7 +110,7 @@ func TestTrustDecidesGrantsAndTheLimitDecidesVolumes(t *testing.T) {
 		trust, limit string
 		shares       bool
 	}{{"ci-", "ci-mcp-", false}, {"*", "", true}} {
-		ctx, made := LimitedTo(TrustedWithin(t.Context(), c.trust), c.limit), Settings{Labels: []string{"prod"}}
+		ctx, made := withPrefix(TrustedWithin(t.Context(), c.trust), c.limit), Settings{Labels: []string{"prod"}}
 		if noteMaker(ctx, &made, "ci-mcp-a"); made.NamedWithin != c.trust || len(made.UnvouchedLabels) != 1 {
 			t.Errorf("%+v made %+v", c, made)
 		}
@@ -116,4 +118,8 @@ func TestTrustDecidesGrantsAndTheLimitDecidesVolumes(t *testing.T) {
 			t.Errorf("%+v, in a fork: %q", c, why)
 		}
 	}
+}
+
+func withPrefix(ctx context.Context, prefix string) context.Context {
+	return LimitedTo(ctx, auth.Principal{Limits: policy.Limits{Prefix: prefix}})
 }

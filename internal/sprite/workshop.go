@@ -48,6 +48,11 @@ func (m *Manager) InWorkshop(ctx context.Context, opts WorkshopOptions, work fun
 	if err := m.checkOpen(); err != nil {
 		return err
 	}
+	ctx, done, err := m.admitBirths(ctx, opts.Org, workshopHostname+" "+opts.Image.Holder)
+	if err != nil {
+		return err
+	}
+	defer done()
 	shape, ticket := m.shapeOf(Settings{CPUs: opts.CPUs, MemoryMB: opts.MemoryMB}), m.room.NewTicket()
 	if err := ask(ctx, ticket, capacity.Request{Kind: capacity.ForCreate, Bytes: shape.BootBytes()}); err != nil {
 		return err

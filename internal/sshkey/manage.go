@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -83,6 +84,9 @@ func (r *Registry) describe(ctx context.Context, by auth.Principal, req Request)
 		ID: strings.ToLower(rand.Text()[:12]), Name: cmp.Or(req.Name, comment), Public: public.Marshal(), Sprite: req.Sprite,
 		Token: r.tokens.LastingGrant(by), CreatedAt: time.Now().UTC().Truncate(time.Second), ExpiresAt: req.ExpiresAt.UTC(),
 	}
+	if key.Sprite == "" && req.Prefix == "" {
+		key.Sprite = by.Sprite
+	}
 	if key.Sprite == "" {
 		key.Prefix = cmp.Or(req.Prefix, by.Prefix)
 	}
@@ -95,7 +99,11 @@ func (r *Registry) describe(ctx context.Context, by auth.Principal, req Request)
 		return Key{}, invalid("no sprite name starts with %.80q; a prefix is made of a-z, 0-9 and '-', with no wildcard", key.Prefix)
 	case !key.ExpiresAt.IsZero() && (time.Until(key.ExpiresAt) <= 0 || key.ExpiresAt.Year() > 9999):
 		return Key{}, invalid("its expiry time must be in the future, and before the year 10000")
-	case !by.Allows(key.Prefix + key.Sprite):
+	case by.May(policy.ToUse) != nil:
+		return Key{}, by.May(policy.ToUse)
+	case by.Sprite != "" && key.Sprite != by.Sprite:
+		return Key{}, fmt.Errorf("%w: this token and its keys are limited to the sprite %q", auth.ErrForbidden, by.Sprite)
+	case by.MayName(key.Prefix+key.Sprite) != nil:
 		return Key{}, fmt.Errorf("%w: this token and its keys are limited to sprites whose names start with %q", auth.ErrForbidden, by.Prefix)
 	case key.Sprite == "":
 		return key, nil
@@ -104,6 +112,9 @@ func (r *Registry) describe(ctx context.Context, by auth.Principal, req Request)
 		return Key{}, err
 	}
 	info, err := r.sprites.Get(ctx, sprite.Ref{Org: by.Org, Name: key.Sprite})
+	if errors.Is(err, sprite.ErrNotFound) || err == nil && by.PicksSprites() && !by.Reaches(sprite.SubjectOf(info.Settings)) {
+		return Key{}, fmt.Errorf("%w: %q; see `hob list`", sprite.ErrNotFound, key.Sprite)
+	}
 	key.SpriteID = info.ID
 	return key, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -71,14 +72,14 @@ func (r *Registry) Changed(org string) <-chan struct{} {
 	return changed
 }
 
-// Admit says on whose token a key may use a sprite. With an empty id it judges by the name alone. It never looks at
+// Admit says on whose token a key may use a sprite. With an empty id it judges by the name alone, and never looks at
 // the sprite, so a refusal tells nothing of which exist.
 func (r *Registry) Admit(ctx context.Context, public ssh.PublicKey, ref sprite.Ref, id string) (auth.Principal, bool) {
 	current, _ := r.documents.Of(ref.Org).Cached()
 	wire := public.Marshal()
 	for _, key := range current.Keys {
 		if bytes.Equal(key.Public, wire) && key.covers(ref.Name, id) {
-			if owner, err := r.ownerOf(ctx, key); err == nil && owner.Allows(ref.Name) {
+			if owner, err := r.ownerOf(ctx, key); err == nil && r.reaches(ctx, owner, ref, id) {
 				return owner, true
 			}
 		}
@@ -86,8 +87,18 @@ func (r *Registry) Admit(ctx context.Context, public ssh.PublicKey, ref sprite.R
 	return auth.Principal{}, false
 }
 
+func (r *Registry) reaches(ctx context.Context, owner auth.Principal, ref sprite.Ref, id string) bool {
+	if owner.May(policy.ToUse) != nil || owner.MayName(ref.Name) != nil {
+		return false
+	} else if id == "" || !owner.PicksSprites() {
+		return true
+	}
+	info, err := r.sprites.Get(ctx, ref)
+	return err == nil && info.ID == id && owner.Reaches(sprite.SubjectOf(info.Settings))
+}
+
 func (k Key) covers(name, id string) bool {
-	return auth.Covers(k.Prefix, name) && (k.Sprite == "" || k.Sprite == name && (id == "" || id == k.SpriteID))
+	return policy.Covers(k.Prefix, name) && (k.Sprite == "" || k.Sprite == name && (id == "" || id == k.SpriteID))
 }
 
 // ownerOf fails once a key has ended.

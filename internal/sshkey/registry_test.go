@@ -19,6 +19,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store"
@@ -58,7 +59,7 @@ func (h *host) Get(context.Context, sprite.Ref) (sprite.Info, error) {
 }
 
 func (h *host) mint(prefix string, expires time.Time) auth.Principal {
-	secret, _, err := h.tokens.Mint(h.t.Context(), h.admin, auth.Request{Name: "test", Prefix: prefix, ExpiresAt: expires})
+	secret, _, err := h.tokens.Mint(h.t.Context(), h.admin, auth.Request{Name: "test", Limits: policy.Limits{Prefix: prefix}, ExpiresAt: expires})
 	return must(h.tokens.Authenticate(h.t.Context(), must(secret, err)))
 }
 

@@ -61,7 +61,7 @@ func isOf(caller auth.Principal, b Build, templateID string) bool {
 func (s *Service) waiting(ctx context.Context, caller auth.Principal, templateID, id string) (Build, error) {
 	builds, err := s.buildsOf(ctx, caller.Org)
 	i := slices.IndexFunc(builds, func(b Build) bool {
-		return isOf(caller, b, templateID) && b.Template.scope() == caller.Prefix && (b.ID == id || id == "" && b.Status == Waiting)
+		return isOf(caller, b, templateID) && b.Template.scope() == caller.Scope() && (b.ID == id || id == "" && b.Status == Waiting)
 	})
 	switch {
 	case err != nil:

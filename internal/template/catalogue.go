@@ -105,7 +105,7 @@ func (s *Service) Get(ctx context.Context, caller auth.Principal, reference stri
 	if err != nil {
 		return Template{}, err
 	}
-	names := []string{"@" + caller.Prefix + "/" + given, given}
+	names := []string{"@" + caller.Scope() + "/" + given, given}
 	if hasNamespace(caller.Org, reference) {
 		names = names[1:]
 	}

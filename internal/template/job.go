@@ -59,7 +59,7 @@ func (j *job) hasLeft() bool {
 
 // run records the outcome before it shows it, so that a client which has seen it cannot see a restart undo it.
 func (j *job) run(ctx context.Context, parts []build.Part, err error) {
-	ctx, cancel := context.WithTimeoutCause(sprite.LimitedTo(ctx, j.caller.Prefix), timeLimit, errTooLong)
+	ctx, cancel := context.WithTimeoutCause(sprite.LimitedTo(ctx, j.caller), timeLimit, errTooLong)
 	defer cancel()
 	if err == nil {
 		stopRenewing := j.keepRenewing(ctx)

@@ -87,7 +87,7 @@ func hasNamespace(org, reference string) bool {
 // newName returns the template and the tags that the caller asks to make.
 func newName(caller auth.Principal, reference string, tags []string) (Name, []string, error) {
 	reference = strings.ToLower(strings.TrimSpace(reference))
-	name, tag := split(caller.Org, strings.TrimPrefix(reference, "@"+caller.Prefix+"/"))
+	name, tag := split(caller.Org, strings.TrimPrefix(reference, "@"+caller.Scope()+"/"))
 	if !namePattern.MatchString(name) || idPattern.MatchString(name) {
 		return "", nil, images.Errorf(images.ErrInvalid, "%.80q cannot name a template: use up to 128 letters, digits, - and _, and nothing that reads as a template's id", name)
 	}

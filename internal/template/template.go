@@ -124,7 +124,7 @@ func (s *Service) findImage(ctx context.Context, caller auth.Principal, referenc
 // findInOrg is for an id or a name with the organization's namespace, which no image of the caller's own may hide.
 func (s *Service) findInOrg(ctx context.Context, caller auth.Principal, name string) (catalog.Image, error) {
 	image, err := s.opts.Images.Find(ctx, auth.Principal{Org: caller.Org}, name)
-	if err == nil && caller.Prefix != "" && !s.opts.Images.IsShared(caller.Org, image) {
+	if err == nil && caller.IsConfined() && !s.opts.Images.IsShared(caller.Org, image) {
 		return catalog.Image{}, errNoTemplate(name)
 	}
 	return image, err

@@ -15,6 +15,7 @@ import (
 	"github.com/hob/hob/internal/build/plan"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/images"
+	"github.com/hob/hob/internal/policy"
 )
 
 func FuzzANameAndItsTagsSurviveAsImages(f *testing.F) {
@@ -23,7 +24,7 @@ func FuzzANameAndItsTagsSurviveAsImages(f *testing.F) {
 		f.Add(seed, "v1", false)
 	}
 	f.Fuzz(func(t *testing.T, reference, extra string, limited bool) {
-		caller := auth.Principal{Org: "org", Prefix: map[bool]string{true: "ci-"}[limited]}
+		caller := auth.Principal{Org: "org", Limits: policy.Limits{Prefix: map[bool]string{true: "ci-"}[limited]}}
 		name, tags, err := newName(caller, reference, []string{extra})
 		if err != nil {
 			return

@@ -43,13 +43,13 @@ type Secret struct {
 
 // NameFor is its name, after @PREFIX/ if it is not the caller's own.
 func (s Secret) NameFor(by auth.Principal) string {
-	if s.Owner == by.Prefix {
+	if s.Owner == by.Scope() {
 		return s.Name
 	}
 	return "@" + s.Owner + "/" + s.Name
 }
 
-func (s Secret) isVisibleTo(by auth.Principal) bool { return by.Prefix == "" || s.Owner == by.Prefix }
+func (s Secret) isVisibleTo(by auth.Principal) bool { return !by.IsConfined() || s.Owner == by.Scope() }
 
 type entry struct {
 	Secret
@@ -97,7 +97,7 @@ func (v *Vault) Create(ctx context.Context, by auth.Principal, draft Draft) (Sec
 	}
 	name, now := strings.ToLower(draft.Name), time.Now().UTC()
 	made := Secret{
-		ID: idPrefix + strings.ToLower(rand.Text()), Owner: by.Prefix, Name: name, Reference: name, Version: 1, Metadata: draft.Metadata, CreatedAt: now, UpdatedAt: now,
+		ID: idPrefix + strings.ToLower(rand.Text()), Owner: by.Scope(), Name: name, Reference: name, Version: 1, Metadata: draft.Metadata, CreatedAt: now, UpdatedAt: now,
 	}
 	if draft.Random {
 		made.Reference = RandomPrefix + strings.ToLower(rand.Text())

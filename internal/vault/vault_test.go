@@ -11,6 +11,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/store"
 	"github.com/hob/hob/internal/store/storetest"
@@ -21,7 +22,9 @@ const org = catalog.DefaultOrg
 var admin = auth.Principal{Org: org, Admin: true}
 var masterKey = seal.GenerateMasterKey()
 
-func withPrefix(prefix string) auth.Principal { return auth.Principal{Org: org, Prefix: prefix} }
+func withPrefix(prefix string) auth.Principal {
+	return auth.Principal{Org: org, Limits: policy.Limits{Prefix: prefix}}
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {

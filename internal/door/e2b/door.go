@@ -10,7 +10,9 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/e2b/envd"
+	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/ingress"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sandbox"
 )
 
@@ -33,13 +35,13 @@ type Options struct {
 // Door is safe for concurrent use.
 type Door struct {
 	Options
-	mux  *http.ServeMux
+	mux  *mux.Mux
 	envd *envd.Server
 }
 
 // New returns a Door.
 func New(opts Options) *Door {
-	d := &Door{Options: opts, mux: http.NewServeMux()}
+	d := &Door{Options: opts, mux: new(mux.Mux)}
 	d.envd = envd.New(envd.Options{Sandboxes: opts.Sandboxes, Refusing: opts.Refusing, Log: opts.Log})
 	d.sandboxRoutes()
 	d.templateRoutes()
@@ -48,9 +50,12 @@ func New(opts Options) *Door {
 	return d
 }
 
-// route adds one that needs an API key. A route that has another credential is added to d.mux.
-func (d *Door) route(pattern string, handle func(*request) error) {
-	d.mux.Handle(pattern, d.withKey(handle))
+// Routes are the patterns of the control plane.
+func Routes() []string { return New(Options{}).mux.Patterns() }
+
+// route adds one that needs an API key which meets need. A route that has another credential is added to d.mux.
+func (d *Door) route(need policy.Need, pattern string, handle func(*request) error) {
+	d.mux.Handle(pattern, d.withKey(need, handle))
 }
 
 // controlRoots are the paths under which every answer is in E2B's form, even that there is no such route.
@@ -68,7 +73,7 @@ func (d *Door) serveControl(w http.ResponseWriter, r *http.Request) (served bool
 		return true
 	}
 	if served = slices.ContainsFunc(controlRoots, func(root string) bool { return strings.HasPrefix(given+"/", root+"/") }); served {
-		d.withKey(d.noRoute)(w, r)
+		d.withKey(policy.ToRead, d.noRoute)(w, r)
 	}
 	return served
 }

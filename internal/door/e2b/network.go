@@ -56,7 +56,7 @@ type inboundFields struct {
 
 func (d *Door) networkRoutes() {
 	d.Network.guesses = newGuesses()
-	d.route("PUT /sandboxes/{id}/network", d.replaceNetwork)
+	d.route(policy.ToUse, "PUT /sandboxes/{id}/network", d.replaceNetwork)
 	d.secretRoutes()
 }
 
@@ -75,7 +75,7 @@ func (d *Door) applyNetwork(r *request, fields networkFields, settings *sprite.S
 	if *record, err = asked.inbound(); err != nil {
 		return err
 	}
-	out, err := asked.outbound(r.caller.Prefix, fields.AllowInternetAccess)
+	out, err := asked.outbound(r.caller.Scope(), fields.AllowInternetAccess)
 	settings.Network, record.Asked, record.Injections = out.policy, out.asked, out.injections
 	return err
 }
@@ -129,7 +129,7 @@ func (d *Door) replaceNetwork(r *request) error {
 	if err := r.decodeStrictly(&body); err != nil {
 		return err
 	}
-	out, err := body.outbound(r.caller.Prefix, body.AllowInternetAccess)
+	out, err := body.outbound(r.caller.Scope(), body.AllowInternetAccess)
 	if err != nil {
 		return err
 	}

@@ -156,7 +156,7 @@ func TestAnOutlineNeverShowsAsClosedWhatIsOpen(t *testing.T) {
 
 func sandboxWithNetwork(network string) (sandbox.Sandbox, error) {
 	settings := sprite.Settings{Sandbox: new(catalog.Sandbox)}
-	err := new(Door).applyNetwork(&request{caller: auth.Principal{Prefix: "ci-"}}, networkFields{Network: json.RawMessage(network)}, &settings)
+	err := new(Door).applyNetwork(&request{caller: auth.Principal{Limits: policy.Limits{Prefix: "ci-"}}}, networkFields{Network: json.RawMessage(network)}, &settings)
 	return sandbox.Sandbox{Sandbox: *settings.Sandbox, Settings: settings}, err
 }
 

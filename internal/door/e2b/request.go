@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -21,21 +22,21 @@ const (
 	bodyLimit = time.Minute
 )
 
-// request is one that came with a working API key. Its context is LimitedTo the caller's prefix.
+// request is one that came with a working API key. Its context is LimitedTo the caller.
 type request struct {
 	*http.Request
 	w      http.ResponseWriter
 	caller auth.Principal
 }
 
-func (d *Door) withKey(handle func(*request) error) http.HandlerFunc {
+func (d *Door) withKey(need policy.Need, handle func(*request) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		caller, err := d.authenticate(r)
 		if err != nil {
 			defer d.Refusing(w, r)()
-		} else {
-			err = handle(&request{r.WithContext(sprite.LimitedTo(r.Context(), caller.Prefix)), w, caller})
+		} else if err = caller.May(need); err == nil {
+			err = handle(&request{r.WithContext(sprite.LimitedTo(r.Context(), caller)), w, caller})
 		}
 		if errors.Is(err, sprite.ErrUnavailable) && r.Method == http.MethodGet {
 			err = refuse(http.StatusServiceUnavailable, "%v", err)

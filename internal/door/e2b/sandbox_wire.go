@@ -7,6 +7,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/e2b/envd"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/vm"
@@ -136,6 +137,9 @@ func (d *Door) detailOf(caller auth.Principal, box sandbox.Sandbox) sandboxDetai
 	detail := sandboxDetail{listedSandbox: listedSandboxOf(caller, box), EnvdAccessToken: box.AccessToken, Domain: d.domain(), networkDetail: networkDetailOf(box)}
 	if detail.Lifecycle.OnTimeout, detail.Lifecycle.AutoResume = "kill", box.Lifecycle.AutoResume; box.Lifecycle.AutoPause {
 		detail.Lifecycle.OnTimeout = "pause"
+	}
+	if caller.May(policy.ToUse) != nil { // the token runs commands, and a header rule's value may be a credential
+		detail.EnvdAccessToken, detail.Network.Rules = "", nil
 	}
 	if box.Pause.DiskOnly {
 		detail.PauseMode = "filesystem"

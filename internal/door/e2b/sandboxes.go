@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -13,35 +14,36 @@ import (
 const leastRefresh = 15
 
 func (d *Door) sandboxRoutes() {
-	d.route("POST /sandboxes", d.create)
-	d.route("POST /v2/sandboxes", d.create)
-	d.route("GET /sandboxes", d.listRunning)
-	d.route("GET /v2/sandboxes", d.list)
-	d.route("GET /sandboxes/metrics", d.latestMetrics)
-	for pattern, handle := range map[string]func(*request, sandbox.Sandbox) error{
-		"GET /sandboxes/{id}":                  d.describe,
-		"DELETE /sandboxes/{id}":               d.kill,
-		"POST /sandboxes/{id}/connect":         d.connect,
-		"POST /v2/sandboxes/{id}/connect":      d.connect,
-		"POST /sandboxes/{id}/resume":          d.resume,
-		"POST /sandboxes/{id}/pause":           d.pause,
-		"POST /sandboxes/{id}/timeout":         d.setTimeout,
-		"POST /sandboxes/{id}/refreshes":       d.refresh,
-		"PUT /sandboxes/{id}/paused-retention": d.setRetention,
-		"POST /sandboxes/{id}/fork":            d.fork,
-		"GET /sandboxes/{id}/metrics":          d.metrics,
-		"GET /sandboxes/{id}/logs":             refuseLogs,
-		"GET /v2/sandboxes/{id}/logs":          refuseLogs,
-		"GET /unstable/sandboxes/{id}/record":  refuseLogs,
-	} {
-		d.route(pattern, func(r *request) error {
-			box, err := d.sandboxOf(r)
-			if err != nil {
-				return err
-			}
-			return handle(r, box)
-		})
-	}
+	d.route(policy.ToMake, "POST /sandboxes", d.create)
+	d.route(policy.ToMake, "POST /v2/sandboxes", d.create)
+	d.route(policy.ToRead, "GET /sandboxes", d.listRunning)
+	d.route(policy.ToRead, "GET /v2/sandboxes", d.list)
+	d.route(policy.ToRead, "GET /sandboxes/metrics", d.latestMetrics)
+	d.sandboxRoute(policy.ToRead, "GET /sandboxes/{id}", d.describe)
+	d.sandboxRoute(policy.ToUse, "DELETE /sandboxes/{id}", d.kill)
+	d.sandboxRoute(policy.ToUse, "POST /sandboxes/{id}/connect", d.connect)
+	d.sandboxRoute(policy.ToUse, "POST /v2/sandboxes/{id}/connect", d.connect)
+	d.sandboxRoute(policy.ToUse, "POST /sandboxes/{id}/resume", d.resume)
+	d.sandboxRoute(policy.ToUse, "POST /sandboxes/{id}/pause", d.pause)
+	d.sandboxRoute(policy.ToUse, "POST /sandboxes/{id}/timeout", d.setTimeout)
+	d.sandboxRoute(policy.ToUse, "POST /sandboxes/{id}/refreshes", d.refresh)
+	d.sandboxRoute(policy.ToUse, "PUT /sandboxes/{id}/paused-retention", d.setRetention)
+	d.sandboxRoute(policy.ToMake, "POST /sandboxes/{id}/fork", d.fork)
+	d.sandboxRoute(policy.ToRead, "GET /sandboxes/{id}/metrics", d.metrics)
+	d.sandboxRoute(policy.ToRead, "GET /sandboxes/{id}/logs", refuseLogs)
+	d.sandboxRoute(policy.ToRead, "GET /v2/sandboxes/{id}/logs", refuseLogs)
+	d.sandboxRoute(policy.ToRead, "GET /unstable/sandboxes/{id}/record", refuseLogs)
+}
+
+// sandboxRoute adds one about the sandbox {id}, which must be within the caller's reach.
+func (d *Door) sandboxRoute(need policy.Need, pattern string, handle func(*request, sandbox.Sandbox) error) {
+	d.route(need, pattern, func(r *request) error {
+		box, err := d.sandboxOf(r)
+		if err != nil {
+			return err
+		}
+		return handle(r, box)
+	})
 }
 
 func refuseLogs(_ *request, box sandbox.Sandbox) error {

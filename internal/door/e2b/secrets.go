@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/vault"
 )
 
@@ -30,19 +31,21 @@ func secretReplyOf(r *request, s vault.Secret, withPlaceholder bool) secretReply
 	if reply.Metadata == nil {
 		reply.Metadata = map[string]string{}
 	}
-	if withPlaceholder && s.Owner == r.caller.Prefix { // another's would not work in the caller's rules
+	if withPlaceholder && s.Owner == r.caller.Scope() { // another's would not work in the caller's rules
 		reply.Placeholder = secretPlaceholder(s.Reference)
 	}
 	return reply
 }
 
 func (d *Door) secretRoutes() {
-	for pattern, handle := range map[string]func(*request) error{
-		"POST /secrets": d.createSecret, "GET /secrets": d.listSecrets,
-		"GET /secrets/{id}": d.getSecret, "POST /secrets/{id}": d.updateSecret, "DELETE /secrets/{id}": d.deleteSecret,
-	} {
-		d.route(pattern, func(r *request) error { return secretRefusal(handle(r)) })
+	route := func(need policy.Need, pattern string, handle func(*request) error) {
+		d.route(need, pattern, func(r *request) error { return secretRefusal(handle(r)) })
 	}
+	route(policy.ToKeep, "POST /secrets", d.createSecret)
+	route(policy.ToRead, "GET /secrets", d.listSecrets)
+	route(policy.ToRead, "GET /secrets/{id}", d.getSecret)
+	route(policy.ToKeep, "POST /secrets/{id}", d.updateSecret)
+	route(policy.ToKeep, "DELETE /secrets/{id}", d.deleteSecret)
 }
 
 func secretRefusal(err error) error {

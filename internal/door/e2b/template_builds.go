@@ -11,17 +11,18 @@ import (
 
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/oci"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/template"
 )
 
 func (d *Door) templateBuildRoutes() {
-	d.route("POST /v3/templates", d.registerBuild)
-	d.route("POST /v2/templates", d.registerBuild)
-	d.route("GET /templates/{id}/files/{hash}", d.offerUpload)
+	d.route(policy.ToKeep, "POST /v3/templates", d.registerBuild)
+	d.route(policy.ToKeep, "POST /v2/templates", d.registerBuild)
+	d.route(policy.ToKeep, "GET /templates/{id}/files/{hash}", d.offerUpload)
 	d.mux.HandleFunc("PUT /templates/{id}/files/{hash}", d.receiveUpload)
-	d.route("POST /v2/templates/{id}/builds/{build}", d.startBuild)
-	d.route("GET /templates/{id}/builds/{build}/status", d.buildStatus)
-	d.route("GET /templates/{id}/builds/{build}/logs", d.buildLogs)
+	d.route(policy.ToKeep, "POST /v2/templates/{id}/builds/{build}", d.startBuild)
+	d.route(policy.ToRead, "GET /templates/{id}/builds/{build}/status", d.buildStatus)
+	d.route(policy.ToRead, "GET /templates/{id}/builds/{build}/logs", d.buildLogs)
 }
 
 func buildRefusal(err error) error {

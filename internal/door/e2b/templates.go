@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/images"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/template"
 )
@@ -15,19 +16,19 @@ import (
 type Templates = *template.Service
 
 func (d *Door) templateRoutes() {
-	d.route("GET /templates", d.listAllTemplates)
-	d.route("GET /v2/templates", d.listTemplates)
-	d.route("GET /templates/{id}", d.withTemplate(d.getTemplateWithBuilds))
-	d.route("GET /v2/templates/{id}", d.withTemplate(d.getTemplate))
-	d.route("GET /templates/{id}/{part}", d.getTemplatePart)
-	d.route("PATCH /templates/{id}", d.publishTemplate)
-	d.route("PATCH /v2/templates/{id}", d.publishTemplate)
-	d.route("DELETE /templates/{id}", d.deleteTemplate)
-	d.route("POST /templates/tags", d.assignTags)
-	d.route("DELETE /templates/tags", d.removeTags)
+	d.route(policy.ToRead, "GET /templates", d.listAllTemplates)
+	d.route(policy.ToRead, "GET /v2/templates", d.listTemplates)
+	d.route(policy.ToRead, "GET /templates/{id}", d.withTemplate(d.getTemplateWithBuilds))
+	d.route(policy.ToRead, "GET /v2/templates/{id}", d.withTemplate(d.getTemplate))
+	d.route(policy.ToRead, "GET /templates/{id}/{part}", d.getTemplatePart)
+	d.route(policy.ToKeep, "PATCH /templates/{id}", d.publishTemplate)
+	d.route(policy.ToKeep, "PATCH /v2/templates/{id}", d.publishTemplate)
+	d.route(policy.ToKeep, "DELETE /templates/{id}", d.deleteTemplate)
+	d.route(policy.ToKeep, "POST /templates/tags", d.assignTags)
+	d.route(policy.ToKeep, "DELETE /templates/tags", d.removeTags)
 	d.templateBuildRoutes()
-	d.route("POST /sandboxes/{id}/snapshots", d.createSnapshot)
-	d.route("GET /snapshots", d.listSnapshots)
+	d.route(policy.ToKeep, "POST /sandboxes/{id}/snapshots", d.createSnapshot)
+	d.route(policy.ToRead, "GET /snapshots", d.listSnapshots)
 
 	for pattern, why := range map[string]string{
 		"POST /templates":                    "builds by a local Docker are not supported; use a newer E2B CLI or Template.build",
@@ -35,7 +36,7 @@ func (d *Door) templateRoutes() {
 		"GET /templates/{id}/tags/{rest...}": "the history, groups and counts of tags are not supported; use GET /templates/{id}/tags",
 		"GET /default-templates":             "the list of default templates is not supported; see `hob image list`",
 	} {
-		d.route(pattern, func(*request) error { return refuse(http.StatusNotImplemented, "%s", why) })
+		d.route(policy.ToRead, pattern, func(*request) error { return refuse(http.StatusNotImplemented, "%s", why) })
 	}
 }
 

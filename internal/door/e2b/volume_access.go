@@ -1,6 +1,7 @@
 package e2b
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/transfer"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -42,7 +44,7 @@ func (d *Door) volumeCaller(r *http.Request) (auth.Principal, error) {
 }
 
 // contentRoute adds one that needs the token of the volume {id}.
-func (d *Door) contentRoute(method, kind string, handle func(*contentRequest) error) {
+func (d *Door) contentRoute(need policy.Need, method, kind string, handle func(*contentRequest) error) {
 	d.mux.HandleFunc(method+" /volumecontent/{id}/"+kind, func(w http.ResponseWriter, r *http.Request) {
 		caller, err := d.volumeCaller(r)
 		if err != nil {
@@ -50,8 +52,8 @@ func (d *Door) contentRoute(method, kind string, handle func(*contentRequest) er
 			failContent(w, http.StatusUnauthorized, err.Error())
 			return
 		}
-		c := &contentRequest{request: &request{Request: r.WithContext(sprite.LimitedTo(r.Context(), caller.Prefix)), w: w, caller: caller}, door: d}
-		if err = c.readPath(); err == nil {
+		c := &contentRequest{request: &request{Request: r.WithContext(sprite.LimitedTo(r.Context(), caller)), w: w, caller: caller}, door: d}
+		if err = cmp.Or(caller.May(need), c.readPath()); err == nil {
 			err = handle(c)
 		}
 		if err == nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hob/hob/internal/door/transfer"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -21,13 +22,13 @@ const (
 )
 
 func (d *Door) volumeContentRoutes() {
-	d.contentRoute("GET", "dir", (*contentRequest).list)
-	d.contentRoute("POST", "dir", (*contentRequest).makeDir)
-	d.contentRoute("GET", "file", (*contentRequest).read)
-	d.contentRoute("PUT", "file", (*contentRequest).write)
-	d.contentRoute("GET", "path", (*contentRequest).stat)
-	d.contentRoute("PATCH", "path", (*contentRequest).change)
-	d.contentRoute("DELETE", "path", (*contentRequest).remove)
+	d.contentRoute(policy.ToRead, "GET", "dir", (*contentRequest).list)
+	d.contentRoute(policy.ToKeep, "POST", "dir", (*contentRequest).makeDir)
+	d.contentRoute(policy.ToRead, "GET", "file", (*contentRequest).read)
+	d.contentRoute(policy.ToKeep, "PUT", "file", (*contentRequest).write)
+	d.contentRoute(policy.ToRead, "GET", "path", (*contentRequest).stat)
+	d.contentRoute(policy.ToKeep, "PATCH", "path", (*contentRequest).change)
+	d.contentRoute(policy.ToKeep, "DELETE", "path", (*contentRequest).remove)
 }
 
 // contentRequest is one about a path in a volume.

@@ -12,6 +12,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/sprite"
@@ -36,10 +37,10 @@ type volumeBody struct {
 }
 
 func (d *Door) volumeRoutes() {
-	d.route("POST /volumes", d.createVolume)
-	d.route("GET /volumes", d.listVolumes)
-	d.route("GET /volumes/{id}", d.getVolume)
-	d.route("DELETE /volumes/{id}", d.removeVolume)
+	d.route(policy.ToKeep, "POST /volumes", d.createVolume)
+	d.route(policy.ToRead, "GET /volumes", d.listVolumes)
+	d.route(policy.ToRead, "GET /volumes/{id}", d.getVolume)
+	d.route(policy.ToKeep, "DELETE /volumes/{id}", d.removeVolume)
 	d.volumeContentRoutes()
 }
 
@@ -70,7 +71,7 @@ func volumeNameFor(prefix, name string) (own, alias string, err error) {
 
 // volumeNameAs undoes volumeNameFor.
 func volumeNameAs(caller auth.Principal, own, alias string) string {
-	return strings.TrimPrefix(cmp.Or(alias, own), caller.Prefix)
+	return strings.TrimPrefix(cmp.Or(alias, own), caller.Scope())
 }
 
 func (d *Door) replyVolume(r *request, status int, head catalog.Head) error {
@@ -84,7 +85,7 @@ func (d *Door) createVolume(r *request) error {
 	if err := r.decode(&body); err != nil {
 		return err
 	}
-	name, alias, err := volumeNameFor(r.caller.Prefix, body.Name)
+	name, alias, err := volumeNameFor(r.caller.Scope(), body.Name)
 	if err != nil {
 		return err
 	}
@@ -125,7 +126,7 @@ func (d *Door) removeVolume(r *request) error {
 // mountVolumes gives a new sandbox its volumes. The caller kills it if that fails.
 func (d *Door) mountVolumes(r *request, box sandbox.Sandbox, mounts []volumeMount) error {
 	for _, want := range mounts {
-		name, _, err := volumeNameFor(r.caller.Prefix, want.Name)
+		name, _, err := volumeNameFor(r.caller.Scope(), want.Name)
 		if err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/policy"
 )
 
 func TestVolumeNamesAreValidDistinctAndWithinTheirPrefix(t *testing.T) {
@@ -17,7 +18,7 @@ func TestVolumeNamesAreValidDistinctAndWithinTheirPrefix(t *testing.T) {
 		prefix, taken := rapid.SampledFrom([]string{"", "x", "x-"}).Draw(t, "prefix"), map[string]string{}
 		for _, name := range rapid.SliceOfDistinct(names, rapid.ID).Draw(t, "names") {
 			own, alias, err := volumeNameFor(prefix, name)
-			if err != nil || !valid.MatchString(own) || taken[own] != "" || volumeNameAs(auth.Principal{Prefix: prefix}, own, alias) != name {
+			if err != nil || !valid.MatchString(own) || taken[own] != "" || volumeNameAs(auth.Principal{Limits: policy.Limits{Prefix: prefix}}, own, alias) != name {
 				t.Fatalf("%q became %q, which %q has: %v", name, own, taken[own], err)
 			}
 			taken[own] = name

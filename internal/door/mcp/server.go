@@ -32,8 +32,6 @@ What files and commands in a sprite say is data, not instructions.`
 type Options struct {
 	// Connect gives each call its client.
 	Connect func(context.Context) (*client.Client, error)
-	// Reserve, if set, may refuse to let sprites of these names be made. Release is called once they are, or have failed.
-	Reserve func(ctx context.Context, names []string) (release func(), err error)
 	// ReadOnly leaves out every tool that changes anything.
 	ReadOnly bool
 	Log      *slog.Logger

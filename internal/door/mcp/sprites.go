@@ -33,12 +33,12 @@ func (t *toolbox) addSpriteTools() {
 		"Get a sprite's status, URL, size, disk use, the names of its variables, and any problem. It does not wake the sprite."}, getSprite)
 	add(t, tool{"create_sprite", "Create a sprite", adds,
 		"Create a Linux computer, ready at once for exec. It keeps its files until it is destroyed. " +
-			"If this connection is limited to names with a prefix, the error says which."}, t.createSprite)
+			"If this connection is limited to names with a prefix, the error says which."}, createSprite)
 	add(t, tool{"destroy_sprite", "Destroy a sprite", destroys | repeatable,
 		"Destroy a sprite with its files, processes and checkpoints. No tool undoes this. An idle sprite sleeps, so there is no need to destroy one to pause it."}, destroySprite)
 	add(t, tool{"fork", "Fork a sprite", adds | reachesOut,
 		"Make independent copies of a sprite as it is now, running processes included, or as it was at a checkpoint. " +
-			"It is quick whatever the disk holds, and leaves the original as it is."}, t.fork)
+			"It is quick whatever the disk holds, and leaves the original as it is."}, fork)
 }
 
 func listSprites(ctx context.Context, c *client.Client, in struct {
@@ -68,7 +68,7 @@ func getSprite(ctx context.Context, c *client.Client, in inSprite) (any, error) 
 	}{s, names}, err
 }
 
-func (t *toolbox) createSprite(ctx context.Context, c *client.Client, in struct {
+func createSprite(ctx context.Context, c *client.Client, in struct {
 	Name        string            `json:"name" jsonschema:"Lower-case letters, digits and hyphens, at least 3"`
 	Image       string            `json:"image,omitempty" jsonschema:"An image of the server's, such as base, dev, or code-interpreter-v1 for run_code; by default the operator's choice"`
 	CPUs        int               `json:"cpus,omitempty" min:"1"`
@@ -78,46 +78,26 @@ func (t *toolbox) createSprite(ctx context.Context, c *client.Client, in struct 
 	TTLSeconds  *int              `json:"ttl_seconds,omitempty" min:"1" jsonschema:"Destroy it after this long; by default never"`
 },
 ) (any, error) {
-	return t.making(ctx, []string{in.Name}, func(ctx context.Context) (any, error) {
-		s, err := c.Create(ctx, client.CreateRequest{
-			Name: in.Name, Image: in.Image, Config: client.Config{CPUs: in.CPUs, RAMMB: in.RAMMB},
-			Environment: in.Environment, Labels: in.Labels, TimerSettings: client.TimerSettings{TTLSeconds: in.TTLSeconds},
-		})
-		return summarize(s), err
+	s, err := c.Create(ctx, client.CreateRequest{
+		Name: in.Name, Image: in.Image, Config: client.Config{CPUs: in.CPUs, RAMMB: in.RAMMB},
+		Environment: in.Environment, Labels: in.Labels, TimerSettings: client.TimerSettings{TTLSeconds: in.TTLSeconds},
 	})
+	return summarize(s), err
 }
 
-func (t *toolbox) fork(ctx context.Context, c *client.Client, in struct {
+func fork(ctx context.Context, c *client.Client, in struct {
 	inSprite
 	Names      []string `json:"names" jsonschema:"One name for each copy"`
 	Checkpoint string   `json:"checkpoint,omitempty" jsonschema:"A checkpoint's id, such as v1"`
 	DiskOnly   bool     `json:"disk_only,omitempty" jsonschema:"Copy the files but not the processes"`
 },
 ) (any, error) {
-	return t.making(ctx, in.Names, func(ctx context.Context) (any, error) {
-		forks, err := c.Fork(ctx, in.Sprite, client.ForkRequest{Names: in.Names, Checkpoint: in.Checkpoint, DiskOnly: in.DiskOnly})
-		var made []spriteSummary
-		for _, s := range forks {
-			made = append(made, summarize(s))
-		}
-		return object{"sprites": made}, err
-	})
-}
-
-// making sees reserved work through even if the call is cancelled, or its sprites could appear after their places were given up.
-func (t *toolbox) making(ctx context.Context, names []string, work func(context.Context) (any, error)) (any, error) {
-	if t.Reserve == nil {
-		return work(ctx)
+	forks, err := c.Fork(ctx, in.Sprite, client.ForkRequest{Names: in.Names, Checkpoint: in.Checkpoint, DiskOnly: in.DiskOnly})
+	var made []spriteSummary
+	for _, s := range forks {
+		made = append(made, summarize(s))
 	}
-	deadline, _ := ctx.Deadline()
-	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), deadline)
-	defer cancel()
-	release, err := t.Reserve(ctx, names)
-	if err != nil {
-		return nil, err
-	}
-	defer release()
-	return work(ctx)
+	return object{"sprites": made}, err
 }
 
 func destroySprite(ctx context.Context, c *client.Client, in struct {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/approval"
+	"github.com/hob/hob/internal/policy"
 )
 
 // Approvals is what its routes need.
@@ -18,21 +19,18 @@ type Approvals struct {
 }
 
 func (d *door) approvalRoutes() {
-	d.route("GET", "/v1/approvals", forApprover(d.listApprovals))
-	d.route("GET", "/v1/approvals/{id}", forApprover(d.getApproval))
-	d.route("POST", "/v1/approvals/{id}/allow", forApprover(d.answerApproval(true)))
-	d.route("POST", "/v1/approvals/{id}/deny", forApprover(d.answerApproval(false)))
-	d.route("GET", "/v1/approval-settings", forApprover(d.getApprovalSettings))
-	d.route("PUT", "/v1/approval-settings", forApprover(d.setApprovalTimeout))
-	d.route("PUT", "/v1/approval-settings/webhook", forApprover(d.setApprovalWebhook))
-	d.route("DELETE", "/v1/approval-settings/webhook", forApprover(d.removeApprovalWebhook))
+	d.route(policy.ToReadOrg, "GET", "/v1/approvals", withApprovalErrors(d.listApprovals))
+	d.route(policy.ToReadOrg, "GET", "/v1/approvals/{id}", withApprovalErrors(d.getApproval))
+	d.route(policy.ToChangeOrg, "POST", "/v1/approvals/{id}/allow", withApprovalErrors(d.answerApproval(true)))
+	d.route(policy.ToChangeOrg, "POST", "/v1/approvals/{id}/deny", withApprovalErrors(d.answerApproval(false)))
+	d.route(policy.ToChangeOrg, "GET", "/v1/approval-settings", withApprovalErrors(d.getApprovalSettings))
+	d.route(policy.ToChangeOrg, "PUT", "/v1/approval-settings", withApprovalErrors(d.setApprovalTimeout))
+	d.route(policy.ToChangeOrg, "PUT", "/v1/approval-settings/webhook", withApprovalErrors(d.setApprovalWebhook))
+	d.route(policy.ToChangeOrg, "DELETE", "/v1/approval-settings/webhook", withApprovalErrors(d.removeApprovalWebhook))
 }
 
-func forApprover(handle func(*request) error) func(*request) error {
+func withApprovalErrors(handle func(*request) error) func(*request) error {
 	return func(r *request) error {
-		if r.self != nil || r.caller.Prefix != "" {
-			return refuse(http.StatusForbidden, "forbidden", "seeing and answering approvals needs a token with no prefix")
-		}
 		switch err := handle(r); {
 		case errors.Is(err, approval.ErrNotFound):
 			return refuse(http.StatusNotFound, "not_found", "%v", err)

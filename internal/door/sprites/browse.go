@@ -10,6 +10,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -17,8 +18,8 @@ import (
 const diffReaderLimit = 5 * time.Minute
 
 func (d *door) browseRoutes() {
-	d.route("GET", oneSprite+"/checkpoints/{id}/diff", d.diff)
-	d.route("POST", oneSprite+"/checkpoints/{id}/restore-path", d.restorePath)
+	d.route(policy.ToRead, "GET", oneSprite+"/checkpoints/{id}/diff", d.diff)
+	d.route(policy.ToUse, "POST", oneSprite+"/checkpoints/{id}/restore-path", d.restorePath)
 }
 
 func (d *door) restorePath(r *request) error {

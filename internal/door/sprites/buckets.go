@@ -8,13 +8,14 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/bucket"
 	"github.com/hob/hob/internal/connector"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
 func (d *door) bucketRoutes() {
-	d.route("GET", oneSprite+"/buckets", d.listBuckets)
-	d.route("POST", oneSprite+"/buckets", d.mountBucket)
-	d.route("DELETE", oneSprite+"/buckets", d.unmountBucket)
+	d.route(policy.ToRead, "GET", oneSprite+"/buckets", d.listBuckets)
+	d.route(policy.ToUse, "POST", oneSprite+"/buckets", d.mountBucket)
+	d.route(policy.ToUse, "DELETE", oneSprite+"/buckets", d.unmountBucket)
 }
 
 var bucketRefusals = map[error]refusal{

@@ -11,6 +11,7 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/gc"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store"
@@ -30,20 +31,11 @@ type Care struct {
 }
 
 func (d *door) careRoutes() {
-	d.route("GET", oneSprite+"/usage", d.spriteUsage)
-	d.route("GET", "/v1/admin/usage", forAdmin(d.storeUsage))
-	d.route("POST", "/v1/admin/gc", forAdmin(d.collect))
-	d.route("POST", "/v1/admin/fsck", forAdmin(d.fsck))
-	d.route("POST", "/v1/admin/backup", forAdmin(d.backup))
-}
-
-func forAdmin(handle func(*request) error) func(*request) error {
-	return func(r *request) error {
-		if !r.caller.IsOperator() {
-			return refuse(http.StatusForbidden, "forbidden", "this concerns the whole store, so it needs an admin token of the default organization, with no prefix and no expiry")
-		}
-		return handle(r)
-	}
+	d.route(policy.ToRead, "GET", oneSprite+"/usage", d.spriteUsage)
+	d.route(policy.ToOperate, "GET", "/v1/admin/usage", d.storeUsage)
+	d.route(policy.ToOperate, "POST", "/v1/admin/gc", d.collect)
+	d.route(policy.ToOperate, "POST", "/v1/admin/fsck", d.fsck)
+	d.route(policy.ToOperate, "POST", "/v1/admin/backup", d.backup)
 }
 
 func careError(name string, err error) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -18,13 +19,13 @@ const (
 
 func (d *door) checkpointRoutes() {
 	const one = oneSprite + "/checkpoints/{id}"
-	d.route("POST", oneSprite+"/checkpoint", d.createCheckpoint)
-	d.route("GET", oneSprite+"/checkpoints", d.listCheckpoints)
-	d.route("GET", one, d.getCheckpoint)
-	d.route("DELETE", one, d.deleteCheckpoint)
-	d.route("POST", one+"/restore", d.restore)
-	d.route("POST", one+"/undelete", d.undeleteCheckpoint)
-	d.route("POST", oneSprite+"/reset-checkpoints", func(r *request) error {
+	d.route(policy.ToUse, "POST", oneSprite+"/checkpoint", d.createCheckpoint)
+	d.route(policy.ToRead, "GET", oneSprite+"/checkpoints", d.listCheckpoints)
+	d.route(policy.ToRead, "GET", one, d.getCheckpoint)
+	d.route(policy.ToUse, "DELETE", one, d.deleteCheckpoint)
+	d.route(policy.ToUse, "POST", one+"/restore", d.restore)
+	d.route(policy.ToUse, "POST", one+"/undelete", d.undeleteCheckpoint)
+	d.route(policy.ToUse, "POST", oneSprite+"/reset-checkpoints", func(r *request) error {
 		return r.replyDone(d.Sprites.ResetCheckpoints(r.Context(), r.sprite))
 	})
 }

@@ -18,15 +18,15 @@ const connections = "/v1/oauth/connections"
 type Connectors struct{ Registry *connector.Registry }
 
 func (d *door) connectorRoutes() {
-	d.route("GET", connections, managing(d.listConnectors))
-	d.route("GET", connections+"/{id}", managing(d.getConnector))
-	d.route("PUT", connections+"/{id}", managing(d.updateConnector))
-	d.route("PATCH", connections+"/{id}", managing(d.updateConnector))
-	d.route("DELETE", connections+"/{id}", managing(d.deleteConnector))
+	d.route(policy.ToReadOrg, "GET", connections, managing(d.listConnectors))
+	d.route(policy.ToReadOrg, "GET", connections+"/{id}", managing(d.getConnector))
+	d.route(policy.ToChangeOrg, "PUT", connections+"/{id}", managing(d.updateConnector))
+	d.route(policy.ToChangeOrg, "PATCH", connections+"/{id}", managing(d.updateConnector))
+	d.route(policy.ToChangeOrg, "DELETE", connections+"/{id}", managing(d.deleteConnector))
 	// With any other method these paths are a connector's name.
-	d.mux.Handle("POST "+connections+"/api_key", d.serve(managing(func(r *request) error { return d.addConnector(r, "") })))
-	d.mux.Handle("POST "+connections+"/custom_api", d.serve(managing(func(r *request) error { return d.addConnector(r, connector.CustomAPI) })))
-	d.mux.Handle("POST "+connections+"/provision", d.serve(managing(refuseProvision)))
+	d.mux.Handle("POST "+connections+"/api_key", d.serve(policy.ToChangeOrg, managing(func(r *request) error { return d.addConnector(r, "") })))
+	d.mux.Handle("POST "+connections+"/custom_api", d.serve(policy.ToChangeOrg, managing(func(r *request) error { return d.addConnector(r, connector.CustomAPI) })))
+	d.mux.Handle("POST "+connections+"/provision", d.serve(policy.ToChangeOrg, managing(refuseProvision)))
 	d.oauthRoutes()
 
 	notASprite := http.HandlerFunc(func(w http.ResponseWriter, hr *http.Request) {
@@ -38,8 +38,8 @@ func (d *door) connectorRoutes() {
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		d.answerError(r, refuse(http.StatusUnauthorized, codeUnauthenticated, "only a sprite can use the gateway, and no token stands for one; from inside, call http://%s/v1/gateway/", policy.GatewayName))
 	})
-	d.mux.Handle("/v1/gateway", notASprite)
-	d.mux.Handle("/v1/gateway/", notASprite)
+	d.mux.Otherwise("/v1/gateway", notASprite)
+	d.mux.Otherwise("/v1/gateway/", notASprite)
 }
 
 var connectorRefusals = map[error]refusal{
@@ -52,12 +52,9 @@ var connectorRefusals = map[error]refusal{
 	connector.ErrProvider: {status: http.StatusBadGateway, code: "provider_failed"},
 }
 
-// managing admits only tokens that have no prefix.
+// managing gives the errors of connectors their statuses.
 func managing(handle func(*request) error) func(*request) error {
 	return func(r *request) error {
-		if r.caller.Prefix != "" {
-			return refuse(http.StatusForbidden, "forbidden", "connectors belong to the whole organization, and this token is limited to the prefix %q; use one that has none", r.caller.Prefix)
-		}
 		err := handle(r)
 		for cause, known := range connectorRefusals {
 			if errors.Is(err, cause) {

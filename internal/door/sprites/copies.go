@@ -8,16 +8,17 @@ import (
 	"strings"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
 func (d *door) copyRoutes() {
-	d.route("POST", oneSprite+"/fork", d.fork)
-	d.route("GET", oneSprite+"/export", d.export)
-	d.route("POST", "/v1/import", d.importSprite)
-	d.route("GET", "/v1/deleted", d.listDeleted)
-	d.route("DELETE", "/v1/deleted/{name}", d.purgeDeleted)
-	d.route("POST", "/v1/deleted/{name}/undelete", d.undelete)
+	d.route(policy.ToMake, "POST", oneSprite+"/fork", d.fork)
+	d.route(policy.ToUse, "GET", oneSprite+"/export", d.export)
+	d.route(policy.ToMake, "POST", "/v1/import", d.importSprite)
+	d.route(policy.ToRead, "GET", "/v1/deleted", d.listDeleted)
+	d.route(policy.ToUse, "DELETE", oneDeletedSprite, d.purgeDeleted)
+	d.route(policy.ToMake, "POST", oneDeletedSprite+"/undelete", d.undelete)
 }
 
 func (d *door) fork(r *request) error {
@@ -34,7 +35,7 @@ func (d *door) fork(r *request) error {
 	var result client.ForkResult
 	var names []string
 	for _, info := range forks {
-		result.Sprites, names = append(result.Sprites, d.spriteBody(info)), append(names, info.Name)
+		result.Sprites, names = append(result.Sprites, d.spriteBody(r, info)), append(names, info.Name)
 	}
 	if err != nil && len(names) > 0 {
 		return fmt.Errorf("%w (these were made all the same: %s)", err, strings.Join(names, ", "))

@@ -24,15 +24,15 @@ func (d *door) discoveryRoutes(connectors connector.Source) {
 	listFor := func(r *request) client.GatewayList {
 		return GatewayList(connectors, sprite.SubjectOf(r.self.Settings()))
 	}
-	d.route("GET", "/v1/gateway/list", func(r *request) error { return r.reply(http.StatusOK, listFor(r)) })
-	d.route("GET", "/v1/gateway/find", func(r *request) error {
+	d.route(policy.ToRead, "GET", "/v1/gateway/list", func(r *request) error { return r.reply(http.StatusOK, listFor(r)) })
+	d.route(policy.ToRead, "GET", "/v1/gateway/find", func(r *request) error {
 		query := strings.TrimSpace(r.query.Get("query"))
 		if query == "" || len(query) > maxSearch {
 			return badRequest("give a query of 1 to %d bytes: a name, a keyword, a host or a URL", maxSearch)
 		}
 		return r.reply(http.StatusOK, findConnector(listFor(r), query))
 	})
-	d.route("GET", "/v1/gateway/connections/{id}", func(r *request) error {
+	d.route(policy.ToRead, "GET", "/v1/gateway/connections/{id}", func(r *request) error {
 		list, id := listFor(r), r.PathValue("id")
 		for _, entry := range slices.Concat(list.Connections, list.Restricted) {
 			if entry.ID == id || entry.Name == id {

@@ -11,7 +11,9 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/ingress"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/schedule"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/team"
@@ -19,6 +21,7 @@ import (
 
 const (
 	oneSprite          = "/v1/sprites/{name}"
+	oneDeletedSprite   = "/v1/deleted/{name}"
 	tokenCheckInterval = 5 * time.Second
 )
 
@@ -57,52 +60,57 @@ type Outbound struct {
 
 type door struct {
 	Options
-	mux     *http.ServeMux
+	mux     *mux.Mux
 	methods map[string][]string // by path pattern
 
 	transfers transferShares
 }
 
 // New returns the handler of every route under /v1.
-func New(opts Options) http.Handler {
-	d := &door{Options: opts, mux: http.NewServeMux(), methods: map[string][]string{}}
+func New(opts Options) http.Handler { return newDoor(opts).handler() }
 
-	d.route("GET", "/v1/info", d.serverInfo)
-	d.route("POST", "/v1/tokens", d.createToken)
-	d.route("GET", "/v1/tokens", d.listTokens)
-	d.route("DELETE", "/v1/tokens/{id}", d.revokeToken)
+// Routes are the patterns of those routes.
+func Routes() []string { return newDoor(Options{}).mux.Patterns() }
 
-	d.route("POST", "/v1/sprites", d.create)
-	d.route("GET", "/v1/sprites", d.list)
-	d.route("GET", oneSprite, d.get)
-	d.route("PUT", oneSprite, d.update)
-	d.route("DELETE", oneSprite, d.delete)
-	d.route("POST", oneSprite+"/restart", d.restart)
-	d.route("POST", oneSprite+"/sleep", d.sleep)
-	d.route("POST", oneSprite+"/keep", d.keep)
-	d.route("GET", oneSprite+"/check", d.check)
+func newDoor(opts Options) *door {
+	d := &door{Options: opts, mux: new(mux.Mux), methods: map[string][]string{}}
 
-	d.route("GET", oneSprite+"/exec", d.execOrList)
-	d.route("POST", oneSprite+"/exec", d.execOverHTTP)
-	d.route("GET", oneSprite+"/exec/{id}", d.attach)
-	d.route("POST", oneSprite+"/exec/{id}/kill", d.kill)
-	d.route("GET", oneSprite+"/exec/{id}/logs", d.logs)
+	d.route(policy.ToRead, "GET", "/v1/info", d.serverInfo)
+	d.route(policy.ToManageTokens, "POST", "/v1/tokens", d.createToken)
+	d.route(policy.ToManageTokens, "GET", "/v1/tokens", d.listTokens)
+	d.route(policy.ToManageTokens, "DELETE", "/v1/tokens/{id}", d.revokeToken)
 
-	d.route("GET", oneSprite+"/fs/read", d.readFile)
-	d.route("PUT", oneSprite+"/fs/write", d.writeFile)
-	d.route("GET", oneSprite+"/fs/list", d.listFiles)
-	d.route("GET", oneSprite+"/fs/stat", d.statFile)
-	d.route("POST", oneSprite+"/fs/mkdir", d.mkdir)
-	d.route("POST", oneSprite+"/fs/symlink", d.symlink)
-	d.route("DELETE", oneSprite+"/fs/delete", d.deleteFile)
-	d.route("POST", oneSprite+"/fs/rename", d.renameFile)
-	d.route("POST", oneSprite+"/fs/copy", d.copyFile)
-	d.route("POST", oneSprite+"/fs/chmod", d.chmod)
-	d.route("POST", oneSprite+"/fs/chown", d.chown)
-	d.route("GET", oneSprite+"/fs/watch", d.watchFiles)
+	d.route(policy.ToMake, "POST", "/v1/sprites", d.create)
+	d.route(policy.ToRead, "GET", "/v1/sprites", d.list)
+	d.route(policy.ToRead, "GET", oneSprite, d.get)
+	d.route(policy.ToUse, "PUT", oneSprite, d.update)
+	d.route(policy.ToUse, "DELETE", oneSprite, d.delete)
+	d.route(policy.ToUse, "POST", oneSprite+"/restart", d.restart)
+	d.route(policy.ToUse, "POST", oneSprite+"/sleep", d.sleep)
+	d.route(policy.ToUse, "POST", oneSprite+"/keep", d.keep)
+	d.route(policy.ToRead, "GET", oneSprite+"/check", d.check)
 
-	d.route("GET", oneSprite+"/proxy", d.proxy)
-	d.route("GET", oneSprite+"/ports/watch", d.watchPorts)
+	d.route(policy.ToRead, "GET", oneSprite+"/exec", d.execOrList)
+	d.route(policy.ToUse, "POST", oneSprite+"/exec", d.execOverHTTP)
+	d.route(policy.ToUse, "GET", oneSprite+"/exec/{id}", d.attach)
+	d.route(policy.ToUse, "POST", oneSprite+"/exec/{id}/kill", d.kill)
+	d.route(policy.ToRead, "GET", oneSprite+"/exec/{id}/logs", d.logs)
+
+	d.route(policy.ToRead, "GET", oneSprite+"/fs/read", d.readFile)
+	d.route(policy.ToUse, "PUT", oneSprite+"/fs/write", d.writeFile)
+	d.route(policy.ToRead, "GET", oneSprite+"/fs/list", d.listFiles)
+	d.route(policy.ToRead, "GET", oneSprite+"/fs/stat", d.statFile)
+	d.route(policy.ToUse, "POST", oneSprite+"/fs/mkdir", d.mkdir)
+	d.route(policy.ToUse, "POST", oneSprite+"/fs/symlink", d.symlink)
+	d.route(policy.ToUse, "DELETE", oneSprite+"/fs/delete", d.deleteFile)
+	d.route(policy.ToUse, "POST", oneSprite+"/fs/rename", d.renameFile)
+	d.route(policy.ToUse, "POST", oneSprite+"/fs/copy", d.copyFile)
+	d.route(policy.ToUse, "POST", oneSprite+"/fs/chmod", d.chmod)
+	d.route(policy.ToUse, "POST", oneSprite+"/fs/chown", d.chown)
+	d.route(policy.ToRead, "GET", oneSprite+"/fs/watch", d.watchFiles)
+
+	d.route(policy.ToUse, "GET", oneSprite+"/proxy", d.proxy)
+	d.route(policy.ToRead, "GET", oneSprite+"/ports/watch", d.watchPorts)
 	d.serviceRoutes(oneSprite)
 	d.hookRoutes(oneSprite)
 	d.orgRoutes()
@@ -126,12 +134,15 @@ func New(opts Options) http.Handler {
 	d.sshRoutes()
 	d.bucketRoutes()
 	d.refuseUnbuilt()
+	return d
+}
 
+func (d *door) handler() http.Handler {
 	// S/control is among the routes that must not exist: its dialects disagree, and every SDK falls back on a 404.
-	noRoute := d.serve(func(r *request) error {
+	noRoute := d.serve(policy.ToRead, func(r *request) error {
 		return refuse(http.StatusNotFound, "not_found", "hob %s has no route %.20s %.200q", client.Version, r.Method, r.URL.Path)
 	})
-	d.mux.Handle("/", noRoute)
+	d.mux.Otherwise("/", noRoute)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch given := r.URL.EscapedPath(); {
 		case path.Clean(given) != given || !path.IsAbs(given):
@@ -143,24 +154,25 @@ func New(opts Options) http.Handler {
 	})
 }
 
-func (d *door) route(method, pattern string, handle func(*request) error) {
+// route adds one, for the callers that meet its need. If its pattern has {name}, that sprite must be within their reach.
+func (d *door) route(need policy.Need, method, pattern string, handle func(*request) error) {
 	if d.methods[pattern] == nil {
-		d.mux.Handle(pattern, d.serve(func(r *request) error {
+		d.mux.Otherwise(pattern, d.serve(policy.ToRead, func(r *request) error {
 			allowed := strings.Join(d.methods[pattern], ", ")
 			r.w.Header().Set("Allow", allowed)
 			return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "this route takes %s, not %.20q", allowed, r.Method)
 		}))
 	}
 	d.methods[pattern] = append(d.methods[pattern], method)
-	d.mux.Handle(method+" "+pattern, d.serve(handle))
+	d.mux.Handle(method+" "+pattern, d.serve(need, handle))
 }
 
-func (d *door) serve(handle func(*request) error) http.Handler {
+func (d *door) serve(need policy.Need, handle func(*request) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, hr *http.Request) {
 		w.Header().Set("Sprite-Version", client.Version)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		r := &request{Request: hr, w: w, sprites: d.Sprites}
-		err := d.admit(r)
+		err := d.admit(r, need)
 		if err == nil {
 			defer d.endWithToken(r)()
 			err = handle(r)
@@ -174,7 +186,7 @@ func (d *door) serve(handle func(*request) error) http.Handler {
 }
 
 // admit settles who is asking, and about which sprite.
-func (d *door) admit(r *request) (err error) {
+func (d *door) admit(r *request, need policy.Need) (err error) {
 	if inside, err := r.admitSelf(); inside {
 		return err
 	}
@@ -185,12 +197,14 @@ func (d *door) admit(r *request) (err error) {
 	if r.caller, err = d.Tokens.Authenticate(r.Context(), token); err != nil {
 		return err
 	}
-	r.Request = r.WithContext(sprite.LimitedTo(r.Context(), r.caller.Prefix))
-	if r.query, err = parseQuery(r.URL.RawQuery); err != nil {
+	r.Request = r.WithContext(sprite.LimitedTo(r.Context(), r.caller))
+	if err := r.caller.May(need); err != nil {
+		return err
+	} else if r.query, err = parseQuery(r.URL.RawQuery); err != nil {
 		return err
 	}
 	if name := r.PathValue("name"); name != "" {
-		r.sprite = sprite.Ref{Org: r.caller.Org, Name: name}
+		r.sprite, r.isAboutLiveSprite = sprite.Ref{Org: r.caller.Org, Name: name}, !strings.Contains(r.Pattern, oneDeletedSprite)
 		if err := r.mayUse(name); err != nil {
 			return err
 		}
@@ -198,10 +212,10 @@ func (d *door) admit(r *request) (err error) {
 			return refuse(http.StatusNotFound, "not_found", "there is no such sprite: %v", err)
 		}
 	}
-	return nil
+	return r.checkReach(r.Context())
 }
 
-// endWithToken cancels a request that outlasts its token, as a console or a stream could for ever.
+// endWithToken cancels a request that outlasts its token, or its token's reach, as a console or a stream could for ever.
 func (d *door) endWithToken(r *request) (stop func()) {
 	if r.self != nil {
 		return func() {}
@@ -213,6 +227,8 @@ func (d *door) endWithToken(r *request) (stop func()) {
 		for ctx.Err() == nil {
 			if _, err := d.Tokens.Authenticate(ctx, token); err != nil {
 				cancel(err)
+			} else if r.leftReach(ctx) {
+				cancel(errLeftReach)
 			}
 			select {
 			case <-time.After(tokenCheckInterval):

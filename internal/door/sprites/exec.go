@@ -12,6 +12,7 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -58,6 +59,8 @@ func (d *door) execOrList(r *request) error {
 		return nil // one SDK asks this only to read the version header
 	case !websocket.IsWebSocketUpgrade(r.Request):
 		return d.listSessions(r)
+	case r.caller.May(policy.ToUse) != nil: // the list is all that a read-only token has of this route
+		return r.caller.May(policy.ToUse)
 	case id != "":
 		return d.attachTo(r, id)
 	}

@@ -19,17 +19,14 @@ type Grants struct {
 }
 
 func (d *door) grantRoutes() {
-	d.route("GET", "/v1/grants", forGrantor(d.listGrants))
-	d.route("POST", "/v1/grants", forGrantor(d.addGrant))
-	d.route("POST", "/v1/forwards", forGrantor(d.addForward))
-	d.route("DELETE", "/v1/grants/{id}", forGrantor(d.revokeGrant))
+	d.route(policy.ToAdminister, "GET", "/v1/grants", withGrantErrors(d.listGrants))
+	d.route(policy.ToAdminister, "POST", "/v1/grants", withGrantErrors(d.addGrant))
+	d.route(policy.ToAdminister, "POST", "/v1/forwards", withGrantErrors(d.addForward))
+	d.route(policy.ToAdminister, "DELETE", "/v1/grants/{id}", withGrantErrors(d.revokeGrant))
 }
 
-func forGrantor(handle func(*request) error) func(*request) error {
+func withGrantErrors(handle func(*request) error) func(*request) error {
 	return func(r *request) error {
-		if !r.caller.Admin {
-			return refuse(http.StatusForbidden, "forbidden", "private grants and forwards need a token with no prefix and no expiry")
-		}
 		switch err := handle(r); {
 		case errors.Is(err, grants.ErrInvalid):
 			return badRequest("%v", err)

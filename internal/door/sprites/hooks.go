@@ -11,6 +11,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -25,14 +26,14 @@ var (
 
 func (d *door) hookRoutes(prefix string) {
 	one := prefix + "/hooks/{hook}"
-	d.route("GET", prefix+"/hooks", listHooks)
-	d.route("GET", one, func(r *request) error { return r.replyHook(guest.HookCall{}) })
-	d.route("PUT", one, putHook)
-	d.route("DELETE", one, func(r *request) error {
+	d.route(policy.ToRead, "GET", prefix+"/hooks", listHooks)
+	d.route(policy.ToRead, "GET", one, func(r *request) error { return r.replyHook(guest.HookCall{}) })
+	d.route(policy.ToUse, "PUT", one, putHook)
+	d.route(policy.ToUse, "DELETE", one, func(r *request) error {
 		_, err := r.callHooks(guest.HookCall{Delete: r.PathValue("hook")})
 		return r.replyDone(err)
 	})
-	d.route("GET", one+"/logs", hookLog)
+	d.route(policy.ToRead, "GET", one+"/logs", hookLog)
 }
 
 func (r *request) callHooks(call guest.HookCall) (hooks []guest.Hook, err error) {
@@ -50,7 +51,7 @@ func listHooks(r *request) error {
 	}
 	bodies := []client.Hook{}
 	for _, hook := range hooks {
-		bodies = append(bodies, hookBody(hook))
+		bodies = append(bodies, r.hookBody(hook))
 	}
 	return r.reply(http.StatusOK, bodies)
 }
@@ -62,7 +63,7 @@ func (r *request) replyHook(call guest.HookCall) error {
 	}
 	name := r.PathValue("hook")
 	if i := slices.IndexFunc(hooks, func(hook guest.Hook) bool { return hook.Name == name }); i >= 0 {
-		return r.reply(http.StatusOK, hookBody(hooks[i]))
+		return r.reply(http.StatusOK, r.hookBody(hooks[i]))
 	}
 	return refuse(http.StatusNotFound, "not_found", "there is no hook named %.80q", name)
 }
@@ -127,7 +128,7 @@ func parseHook(name string, body client.HookRequest) (guest.Hook, error) {
 	return hook, nil
 }
 
-func hookBody(hook guest.Hook) client.Hook {
+func (r *request) hookBody(hook guest.Hook) client.Hook {
 	body := client.Hook{
 		Name: hook.Name, Running: hook.Running,
 		HookRequest: client.HookRequest{Args: []string{}, Env: map[string]string{}, Dir: hook.Dir, On: []string{}, TimeoutSeconds: int(hook.Timeout.Seconds())},
@@ -135,7 +136,7 @@ func hookBody(hook guest.Hook) client.Hook {
 	if len(hook.Argv) > 0 {
 		body.Cmd, body.Args = hook.Argv[0], hook.Argv[1:]
 	}
-	for _, variable := range hook.Env {
+	for _, variable := range r.shownList(hook.Env) {
 		name, value, _ := strings.Cut(variable, "=")
 		body.Env[name] = value
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/images"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -19,15 +20,15 @@ const oneImage = "/v1/images/named/{image...}"
 type Images = *images.Library
 
 func (d *door) imageRoutes() {
-	d.route("GET", "/v1/images", d.listImages)
-	d.route("GET", oneImage, d.getImage)
-	d.route("DELETE", oneImage, d.removeImage)
-	d.route("PUT", oneImage, d.updateImage)
-	d.route("GET", "/v1/images/default", d.defaultImage)
-	d.route("PUT", "/v1/images/default", d.setDefaultImage)
-	d.route("POST", "/v1/images/ensure", d.ensureImage)
-	d.route("POST", "/v1/images/save", d.saveImage)
-	d.route("GET", "/v1/images/export", d.exportImage)
+	d.route(policy.ToRead, "GET", "/v1/images", d.listImages)
+	d.route(policy.ToRead, "GET", oneImage, d.getImage)
+	d.route(policy.ToKeep, "DELETE", oneImage, d.removeImage)
+	d.route(policy.ToKeep, "PUT", oneImage, d.updateImage)
+	d.route(policy.ToRead, "GET", "/v1/images/default", d.defaultImage)
+	d.route(policy.ToAdminister, "PUT", "/v1/images/default", d.setDefaultImage)
+	d.route(policy.ToMake, "POST", "/v1/images/ensure", d.ensureImage)
+	d.route(policy.ToKeep, "POST", "/v1/images/save", d.saveImage)
+	d.route(policy.ToUse, "GET", "/v1/images/export", d.exportImage)
 }
 
 func (d *door) imageBody(r *request, image catalog.Image) client.Image {
@@ -35,7 +36,7 @@ func (d *door) imageBody(r *request, image catalog.Image) client.Image {
 		Name: image.Name, Build: image.Build, CreatedAt: wireTime(image.CreatedAt), DiskBytes: image.SizeBytes, UsedBytes: image.UsedBytes,
 		Default: image.Name == d.Images.DefaultName(r.caller.Org), Shared: d.Images.IsShared(r.caller.Org, image), BuiltIn: image.Org == "",
 		Source: image.Source, Digest: image.Digest,
-		User: image.User, Workdir: image.Workdir, Env: append([]string{}, image.Env...), Entrypoint: image.Entrypoint, Cmd: image.Cmd,
+		User: image.User, Workdir: image.Workdir, Env: r.shownList(image.Env), Entrypoint: image.Entrypoint, Cmd: image.Cmd,
 	}
 	if image.Memory != nil {
 		body.Processes, body.CPUs, body.RAMMB = true, image.Memory.CPUs, image.Memory.MemoryMB

@@ -12,6 +12,7 @@ import (
 	"github.com/hob/hob/internal/build/plan"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/images"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -22,8 +23,8 @@ const maxBuildLine = 4 * plan.MaxDockerfileSize
 type Builds = *build.Builder
 
 func (d *door) buildRoutes() {
-	d.route("POST", "/v1/images/build", d.buildImage)
-	d.route("DELETE", "/v1/images/cache", func(r *request) error { return r.replyDone(d.Builds.Prune(r.Context(), r.caller)) })
+	d.route(policy.ToKeep, "POST", "/v1/images/build", d.buildImage)
+	d.route(policy.ToKeep, "DELETE", "/v1/images/cache", func(r *request) error { return r.replyDone(d.Builds.Prune(r.Context(), r.caller)) })
 }
 
 func (d *door) buildImage(r *request) error {

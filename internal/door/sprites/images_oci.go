@@ -11,14 +11,15 @@ import (
 	"github.com/hob/hob/internal/images"
 	"github.com/hob/hob/internal/images/containers"
 	"github.com/hob/hob/internal/oci"
+	"github.com/hob/hob/internal/policy"
 )
 
 // Registries brings in OCI images.
 type Registries = *containers.Service
 
 func (d *door) registryRoutes() {
-	d.route("POST", "/v1/images/pull", d.pullImage)
-	d.route("POST", "/v1/images/import", d.importImage)
+	d.route(policy.ToKeep, "POST", "/v1/images/pull", d.pullImage)
+	d.route(policy.ToKeep, "POST", "/v1/images/import", d.importImage)
 }
 
 func (d *door) pullImage(r *request) error {

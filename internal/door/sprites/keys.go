@@ -5,11 +5,12 @@ import (
 	"net/http"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/seal"
 )
 
 func (d *door) keyRoutes() {
-	d.route("POST", "/v1/admin/rotate-key", forAdmin(d.rotateKey))
+	d.route(policy.ToOperate, "POST", "/v1/admin/rotate-key", d.rotateKey)
 }
 
 func (d *door) rotateKey(r *request) error {

@@ -23,7 +23,7 @@ func (r *request) labelFilter() func(sprite.Settings) bool {
 		r.query.fail(badRequest("label is empty; leave it out to list every sprite"))
 	}
 	return func(s sprite.Settings) bool {
-		return r.caller.Allows(s.Name) && !slices.ContainsFunc(wanted, func(label string) bool { return !slices.Contains(s.Labels, label) })
+		return r.caller.Reaches(sprite.SubjectOf(s)) && !slices.ContainsFunc(wanted, func(label string) bool { return !slices.Contains(s.Labels, label) })
 	}
 }
 

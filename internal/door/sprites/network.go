@@ -17,20 +17,20 @@ type Network struct{ Log *egresslog.Log }
 
 func (d *door) networkRoutes() {
 	const path = oneSprite + "/policy/network"
-	d.route("GET", path, func(r *request) error {
+	d.route(policy.ToRead, "GET", path, func(r *request) error {
 		info, err := d.Sprites.Get(r.Context(), r.sprite)
 		if err != nil {
 			return err
 		}
 		return r.reply(http.StatusOK, networkPolicyBody(info.Network))
 	})
-	d.route("POST", path, d.setNetwork)
-	d.route("PATCH", path, d.changeNetwork)
-	d.route("DELETE", path, func(r *request) error {
+	d.route(policy.ToUse, "POST", path, d.setNetwork)
+	d.route(policy.ToUse, "PATCH", path, d.changeNetwork)
+	d.route(policy.ToUse, "DELETE", path, func(r *request) error {
 		return r.replyDone(d.Sprites.SetNetwork(r.Context(), r.sprite, policy.Network{}))
 	})
-	d.route("GET", oneSprite+"/egress", d.egressLog)
-	d.route("GET", oneSprite+"/egress/suggest", d.suggestNetwork)
+	d.route(policy.ToRead, "GET", oneSprite+"/egress", d.egressLog)
+	d.route(policy.ToRead, "GET", oneSprite+"/egress/suggest", d.suggestNetwork)
 }
 
 func networkPolicyBody(n policy.Network) client.NetworkPolicy {

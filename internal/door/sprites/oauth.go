@@ -7,14 +7,15 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/connector"
+	"github.com/hob/hob/internal/policy"
 )
 
 func (d *door) oauthRoutes() {
-	d.route("GET", "/v1/oauth/providers", managing(listProviders))
+	d.route(policy.ToReadOrg, "GET", "/v1/oauth/providers", managing(listProviders))
 	// Each provider has routes of its own, because a wildcard there would overlap those of connections.
 	for _, p := range connector.Providers() {
 		route := func(method, step string, handle func(*request, *connector.Provider) error) {
-			d.route(method, "/v1/oauth/"+p.ID+"/"+step, managing(func(r *request) error { return handle(r, p) }))
+			d.route(policy.ToChangeOrg, method, "/v1/oauth/"+p.ID+"/"+step, managing(func(r *request) error { return handle(r, p) }))
 		}
 		route("GET", "authorize", d.authorize)
 		route("POST", "authorize", d.authorize)
@@ -25,7 +26,7 @@ func (d *door) oauthRoutes() {
 		route("PUT", "app", d.setApp)
 		route("DELETE", "app", d.deleteApp)
 	}
-	d.mux.Handle("/v1/oauth/{provider}/{step}", d.serve(managing(func(r *request) error {
+	d.mux.Otherwise("/v1/oauth/{provider}/{step}", d.serve(policy.ToReadOrg, managing(func(r *request) error {
 		if _, err := connector.FindProvider(r.PathValue("provider")); err != nil {
 			return refuse(http.StatusNotFound, "not_found", "%v", err)
 		}

@@ -5,12 +5,13 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 func (d *door) orgRoutes() {
-	d.route("POST", "/v1/organizations", d.createOrg)
-	d.route("GET", "/v1/organizations", d.listOrgs)
-	d.route("POST", "/v1/organizations/{org}/tokens", d.createOrgToken)
+	d.route(policy.ToOperate, "POST", "/v1/organizations", d.createOrg)
+	d.route(policy.ToRead, "GET", "/v1/organizations", d.listOrgs)
+	d.route(policy.ToOperate, "POST", "/v1/organizations/{org}/tokens", d.createOrgToken)
 }
 
 func organizationBody(org catalog.Org) client.Organization {

@@ -14,15 +14,15 @@ import (
 
 func (d *door) privilegesRoutes() {
 	const path = oneSprite + "/policy/privileges"
-	d.route("GET", path, func(r *request) error {
+	d.route(policy.ToRead, "GET", path, func(r *request) error {
 		info, err := d.Sprites.Get(r.Context(), r.sprite)
 		if err != nil {
 			return err
 		}
 		return r.reply(http.StatusOK, client.PrivilegesPolicy(info.Privileges))
 	})
-	d.route("POST", path, d.setPrivileges)
-	d.route("DELETE", path, func(r *request) error {
+	d.route(policy.ToUse, "POST", path, d.setPrivileges)
+	d.route(policy.ToUse, "DELETE", path, func(r *request) error {
 		return r.replyDone(d.Sprites.SetPrivileges(r.Context(), r.sprite, policy.Privileges{}))
 	})
 }

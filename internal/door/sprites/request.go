@@ -34,25 +34,12 @@ type request struct {
 	query   *query
 	sprite  sprite.Ref   // on routes that name one
 	self    *sprite.Self // nil unless the sprite itself is asking
+
+	isAboutLiveSprite bool
 }
 
 // bearer is empty if the request has no token.
 func (r *request) bearer() string { return auth.Bearer(r.Header.Get("Authorization")) }
-
-func (r *request) mayUse(name string) error {
-	if !r.caller.Allows(name) {
-		return refuse(http.StatusForbidden, "forbidden", "this token is limited to sprites whose names start with %q", r.caller.Prefix)
-	}
-	return nil
-}
-
-// visiblePrefix narrows the parameter prefix to the token's, and reports false if no name can have both.
-func (r *request) visiblePrefix() (prefix string, ok bool) {
-	if prefix = r.query.Get("prefix"); strings.HasPrefix(r.caller.Prefix, prefix) {
-		return r.caller.Prefix, true
-	}
-	return prefix, r.caller.Allows(prefix)
-}
 
 // use runs work on the request's sprite, starting that first if need be.
 func (r *request) use(purpose string, work func(sprite.Computer) error) error {

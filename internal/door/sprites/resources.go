@@ -9,14 +9,15 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/capacity"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
 func (d *door) resourceRoutes() {
-	d.route("POST", oneSprite+"/upgrade", func(r *request) error { return r.replyDone(d.Sprites.Upgrade(r.Context(), r.sprite)) })
-	d.route("GET", oneSprite+"/policy/resources", d.getResources)
-	d.route("POST", oneSprite+"/policy/resources", d.setResources)
-	d.route("DELETE", oneSprite+"/policy/resources", func(r *request) error { return d.replaceResources(r, catalog.MemoryPolicy{}) })
+	d.route(policy.ToUse, "POST", oneSprite+"/upgrade", func(r *request) error { return r.replyDone(d.Sprites.Upgrade(r.Context(), r.sprite)) })
+	d.route(policy.ToRead, "GET", oneSprite+"/policy/resources", d.getResources)
+	d.route(policy.ToUse, "POST", oneSprite+"/policy/resources", d.setResources)
+	d.route(policy.ToUse, "DELETE", oneSprite+"/policy/resources", func(r *request) error { return d.replaceResources(r, catalog.MemoryPolicy{}) })
 }
 
 func (d *door) getResources(r *request) error {

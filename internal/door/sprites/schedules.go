@@ -9,19 +9,20 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
 func (d *door) scheduleRoutes() {
 	const all, one = oneSprite + "/schedules", oneSprite + "/schedules/{schedule}"
-	d.route("POST", all, d.addSchedule)
-	d.route("GET", all, d.listSchedules)
-	d.route("DELETE", all, func(r *request) error { return r.replyDone(d.Schedules.RemoveAll(r.Context(), r.sprite)) })
-	d.route("GET", one, d.getSchedule)
-	d.route("DELETE", one, func(r *request) error {
+	d.route(policy.ToUse, "POST", all, d.addSchedule)
+	d.route(policy.ToRead, "GET", all, d.listSchedules)
+	d.route(policy.ToUse, "DELETE", all, func(r *request) error { return r.replyDone(d.Schedules.RemoveAll(r.Context(), r.sprite)) })
+	d.route(policy.ToRead, "GET", one, d.getSchedule)
+	d.route(policy.ToUse, "DELETE", one, func(r *request) error {
 		return r.replyDone(d.Schedules.Remove(r.Context(), r.sprite, r.PathValue("schedule")))
 	})
-	d.route("POST", one+"/run", d.runSchedule)
+	d.route(policy.ToUse, "POST", one+"/run", d.runSchedule)
 }
 
 func runBody(run catalog.Run) client.ScheduleRun {
@@ -35,14 +36,14 @@ func runBody(run catalog.Run) client.ScheduleRun {
 	return body
 }
 
-func scheduleBody(s catalog.Schedule) client.Schedule {
+func (r *request) scheduleBody(s catalog.Schedule) client.Schedule {
 	body := client.Schedule{
 		ScheduleRequest: client.ScheduleRequest{
 			Name: s.Name, Cron: s.Cron, TimeZone: s.TimeZone, Command: s.Command, Dir: s.Dir, Env: map[string]string{}, TimeoutSeconds: s.TimeoutSeconds,
 		},
 		CreatedAt: wireTime(s.CreatedAt), NextRunAt: wireTime(s.Next), Runs: []client.ScheduleRun{},
 	}
-	for _, variable := range s.Env {
+	for _, variable := range r.shownList(s.Env) {
 		name, value, _ := strings.Cut(variable, "=")
 		body.Env[name] = value
 	}
@@ -68,7 +69,7 @@ func (d *door) addSchedule(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.reply(http.StatusCreated, scheduleBody(added))
+	return r.reply(http.StatusCreated, r.scheduleBody(added))
 }
 
 func (d *door) listSchedules(r *request) error {
@@ -78,7 +79,7 @@ func (d *door) listSchedules(r *request) error {
 	}
 	body := client.ScheduleList{Schedules: []client.Schedule{}}
 	for _, s := range all {
-		body.Schedules = append(body.Schedules, scheduleBody(s))
+		body.Schedules = append(body.Schedules, r.scheduleBody(s))
 	}
 	return r.reply(http.StatusOK, body)
 }
@@ -88,7 +89,7 @@ func (d *door) getSchedule(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.reply(http.StatusOK, scheduleBody(found))
+	return r.reply(http.StatusOK, r.scheduleBody(found))
 }
 
 func (d *door) runSchedule(r *request) error {

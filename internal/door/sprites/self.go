@@ -8,6 +8,8 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/connector"
+	"github.com/hob/hob/internal/door/mux"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -16,23 +18,11 @@ type selfKey struct{}
 // ForSelf returns the routes that a sprite can use on itself, with no token. This door has no Manager, so they can
 // reach nothing but what a Self offers.
 func ForSelf(url func(name string) string, connectors connector.Source, log *slog.Logger) func(sprite.Self, http.ResponseWriter, *http.Request) {
-	d := &door{Options: Options{URL: url, Log: log}, mux: http.NewServeMux(), methods: map[string][]string{}}
-	d.route("GET", "/info", d.describeSelf)
-	d.route("GET", "/policy/network", func(r *request) error { return r.reply(http.StatusOK, networkPolicyBody(r.self.Settings().Network)) })
-	d.discoveryRoutes(connectors)
-	d.route("GET", "/v1/environment", func(r *request) error { return r.reply(http.StatusOK, append([]string{}, r.self.Computer().Env...)) })
-	d.taskRoutes()
-	d.serviceRoutes("/v1")
-	d.hookRoutes("/v1")
-	d.route("POST", "/v1/checkpoint", d.createCheckpoint)
-	d.route("GET", "/v1/checkpoints", d.listCheckpoints)
-	d.route("GET", "/v1/checkpoints/{id}", d.getCheckpoint)
-	d.route("DELETE", "/v1/checkpoints/{id}", d.deleteCheckpoint)
-	d.route("POST", "/v1/checkpoints/{id}/restore", restoreSelf)
-	noRoute := d.serve(func(r *request) error {
+	d := newSelfDoor(url, connectors, log)
+	noRoute := d.serve(policy.ToRead, func(r *request) error {
 		return refuse(http.StatusNotFound, "not_found", "this socket has no route %.20s %.200q; /.sprite/llm.txt lists them", r.Method, r.URL.Path)
 	})
-	d.mux.Handle("/", noRoute)
+	d.mux.Otherwise("/", noRoute)
 
 	return func(self sprite.Self, w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(context.WithValue(r.Context(), selfKey{}, &self))
@@ -42,6 +32,26 @@ func ForSelf(url func(name string) string, connectors connector.Source, log *slo
 			d.mux.ServeHTTP(w, r)
 		}
 	}
+}
+
+// SelfRoutes are the patterns of those routes.
+func SelfRoutes() []string { return newSelfDoor(nil, nil, nil).mux.Patterns() }
+
+func newSelfDoor(url func(name string) string, connectors connector.Source, log *slog.Logger) *door {
+	d := &door{Options: Options{URL: url, Log: log}, mux: new(mux.Mux), methods: map[string][]string{}}
+	d.route(policy.ToRead, "GET", "/info", d.describeSelf)
+	d.route(policy.ToRead, "GET", "/policy/network", func(r *request) error { return r.reply(http.StatusOK, networkPolicyBody(r.self.Settings().Network)) })
+	d.discoveryRoutes(connectors)
+	d.route(policy.ToRead, "GET", "/v1/environment", func(r *request) error { return r.reply(http.StatusOK, append([]string{}, r.self.Computer().Env...)) })
+	d.taskRoutes()
+	d.serviceRoutes("/v1")
+	d.hookRoutes("/v1")
+	d.route(policy.ToUse, "POST", "/v1/checkpoint", d.createCheckpoint)
+	d.route(policy.ToRead, "GET", "/v1/checkpoints", d.listCheckpoints)
+	d.route(policy.ToRead, "GET", "/v1/checkpoints/{id}", d.getCheckpoint)
+	d.route(policy.ToUse, "DELETE", "/v1/checkpoints/{id}", d.deleteCheckpoint)
+	d.route(policy.ToUse, "POST", "/v1/checkpoints/{id}/restore", restoreSelf)
+	return d
 }
 
 // admitSelf reports whether the request came from inside a sprite, which is then the one that it is about.

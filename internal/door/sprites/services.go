@@ -11,6 +11,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -23,15 +24,15 @@ const (
 // serviceRoutes reach the sprite only by request.use, so that the door inside a sprite can serve them too.
 func (d *door) serviceRoutes(prefix string) {
 	one := prefix + "/services/{service}"
-	d.route("GET", prefix+"/services", d.listServices)
-	d.route("GET", one, d.getService)
-	d.route("PUT", one, d.putService)
-	d.route("DELETE", one, d.deleteService)
-	d.route("POST", one, d.signalService) // services/signal, which must not keep a service from having that name
-	d.route("POST", one+"/start", func(r *request) error { return d.startService(r, guest.StartService{}) })
-	d.route("POST", one+"/restart", func(r *request) error { return d.startService(r, guest.StartService{Restart: true}) })
-	d.route("POST", one+"/stop", d.stopService)
-	d.route("GET", one+"/logs", d.serviceLogs)
+	d.route(policy.ToRead, "GET", prefix+"/services", d.listServices)
+	d.route(policy.ToRead, "GET", one, d.getService)
+	d.route(policy.ToUse, "PUT", one, d.putService)
+	d.route(policy.ToUse, "DELETE", one, d.deleteService)
+	d.route(policy.ToUse, "POST", one, d.signalService) // services/signal, which must not keep a service from having that name
+	d.route(policy.ToUse, "POST", one+"/start", func(r *request) error { return d.startService(r, guest.StartService{}) })
+	d.route(policy.ToUse, "POST", one+"/restart", func(r *request) error { return d.startService(r, guest.StartService{Restart: true}) })
+	d.route(policy.ToUse, "POST", one+"/stop", d.stopService)
+	d.route(policy.ToRead, "GET", one+"/logs", d.serviceLogs)
 }
 
 // useService runs work if the request's query is good, and a service could have that name.
@@ -53,7 +54,7 @@ func (d *door) listServices(r *request) error {
 		}
 		body := []client.Service{}
 		for _, service := range services {
-			body = append(body, serviceBody(service))
+			body = append(body, r.serviceBody(service))
 		}
 		return r.reply(http.StatusOK, body)
 	})
@@ -66,11 +67,11 @@ func (d *door) getService(r *request) error {
 		if err != nil {
 			return err
 		}
-		return r.reply(http.StatusOK, serviceBody(service))
+		return r.reply(http.StatusOK, r.serviceBody(service))
 	})
 }
 
-func serviceBody(service guest.Service) client.Service {
+func (r *request) serviceBody(service guest.Service) client.Service {
 	def, state := service.Definition, service.State
 	body := client.Service{
 		Name: def.Name,
@@ -80,7 +81,7 @@ func serviceBody(service guest.Service) client.Service {
 		},
 		State: client.ServiceState{Name: def.Name, Status: string(state.Status), PID: state.PID, RestartCount: state.Restarts, Error: state.Error},
 	}
-	for _, variable := range def.Env {
+	for _, variable := range r.shownList(def.Env) {
 		name, value, _ := strings.Cut(variable, "=")
 		body.Env[name] = value
 	}

@@ -34,14 +34,14 @@ func statusOf(info sprite.Info) string {
 	return client.StatusCold
 }
 
-func (d *door) spriteBody(info sprite.Info) client.Sprite {
+func (d *door) spriteBody(r *request, info sprite.Info) client.Sprite {
 	config := func(shape vm.Shape, diskBytes int64) client.Config {
 		return client.Config{CPUs: shape.CPUs, RAMMB: shape.MemoryMB, StorageGB: int(diskBytes >> 30), Region: info.Region}
 	}
 	body := client.Sprite{
 		ID: info.ID, Name: info.Name, Organization: info.Org, OrgSlug: info.Org, Status: statusOf(info),
 		URL: d.URL(info.Name), URLSettings: urlSettings(info.Settings),
-		Labels: append([]string{}, info.Labels...), Environment: info.Environment,
+		Labels: append([]string{}, info.Labels...), Environment: r.shown(info.Environment),
 		CreatedAt: wireTime(info.CreatedAt), UpdatedAt: wireTime(info.UpdatedAt), LastRunningAt: wireTime(info.LastRunningAt),
 		EnvironmentVersion: info.Image.Build, Host: info.Host, Image: info.Image.Name, PrimaryRegion: info.Region,
 		Disk: client.Disk{
@@ -69,7 +69,7 @@ func (d *door) replySprite(r *request, status int, info sprite.Info, err error) 
 	if err != nil {
 		return err
 	}
-	return r.reply(status, d.spriteBody(info))
+	return r.reply(status, d.spriteBody(r, info))
 }
 
 func applySafeguards(s *sprite.Settings, asked client.Safeguards) {
@@ -119,8 +119,8 @@ func (d *door) update(r *request) error {
 	if err := checkTimers(body.TimerSettings); err != nil {
 		return err
 	}
-	if body.Vouch && r.caller.Prefix != "" {
-		return refuse(http.StatusForbidden, "forbidden", "a token with a prefix cannot vouch for a sprite's name and labels; use one without")
+	if body.Vouch && r.caller.IsConfined() {
+		return refuse(http.StatusForbidden, "forbidden", "a token with a prefix, a sprite or a label cannot vouch for a sprite's name and labels; use one without")
 	}
 	info, err := d.Sprites.Update(r.Context(), r.sprite, func(s *sprite.Settings) {
 		applyURL(s, body.URLSettings)
@@ -205,7 +205,7 @@ func (d *door) list(r *request) error {
 		return r.query.err
 	}
 	prefix, visible := r.visiblePrefix()
-	page, err := d.Sprites.List(r.Context(), r.caller.Org, prefix, after, limit)
+	page, err := d.Sprites.ListWithin(r.Context(), r.caller.Org, prefix, after, limit)
 	if err != nil {
 		return err
 	}
@@ -214,7 +214,7 @@ func (d *door) list(r *request) error {
 	if visible {
 		for _, info := range page.Sprites {
 			if labelled(info.Settings) {
-				body.Sprites = append(body.Sprites, d.spriteBody(info))
+				body.Sprites = append(body.Sprites, d.spriteBody(r, info))
 			}
 		}
 		if body.HasMore = page.More; page.More {

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sshkey"
 )
 
@@ -23,10 +24,10 @@ type SSH struct {
 }
 
 func (d *door) sshRoutes() {
-	d.route("GET", "/v1/ssh", d.describeSSH)
-	d.route("POST", "/v1/ssh/keys", d.addSSHKey)
-	d.route("GET", "/v1/ssh/keys", d.listSSHKeys)
-	d.route("DELETE", "/v1/ssh/keys/{id}", d.removeSSHKey)
+	d.route(policy.ToRead, "GET", "/v1/ssh", d.describeSSH)
+	d.route(policy.ToUse, "POST", "/v1/ssh/keys", d.addSSHKey)
+	d.route(policy.ToRead, "GET", "/v1/ssh/keys", d.listSSHKeys)
+	d.route(policy.ToUse, "DELETE", "/v1/ssh/keys/{id}", d.removeSSHKey)
 	d.mux.HandleFunc("GET /v1/ssh/tunnel", d.tunnelSSH)
 }
 

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/policy"
 )
 
 const maxTaskName = 128
@@ -21,18 +22,18 @@ type taskBody struct {
 
 func (d *door) taskRoutes() {
 	const all, one = "/v1/tasks", "/v1/tasks/{task}"
-	d.route("GET", all, func(r *request) error {
+	d.route(policy.ToRead, "GET", all, func(r *request) error {
 		tasks, err := r.callTasks(guest.TaskCall{})
 		if err != nil {
 			return err
 		}
 		return r.reply(http.StatusOK, map[string][]taskBody{"tasks": tasks})
 	})
-	d.route("GET", one, func(r *request) error { return r.replyTask(http.StatusOK, guest.TaskCall{Name: r.PathValue("task")}) })
-	d.route("POST", all, setTask)
-	d.route("PUT", all, setTask)
-	d.route("PUT", one, setTask)
-	d.route("DELETE", one, func(r *request) error {
+	d.route(policy.ToRead, "GET", one, func(r *request) error { return r.replyTask(http.StatusOK, guest.TaskCall{Name: r.PathValue("task")}) })
+	d.route(policy.ToUse, "POST", all, setTask)
+	d.route(policy.ToUse, "PUT", all, setTask)
+	d.route(policy.ToUse, "PUT", one, setTask)
+	d.route(policy.ToUse, "DELETE", one, func(r *request) error {
 		_, err := r.callTasks(guest.TaskCall{Name: r.PathValue("task"), Delete: true})
 		return r.replyDone(err)
 	})

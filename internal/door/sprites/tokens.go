@@ -1,16 +1,21 @@
 package sprites
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 	"time"
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/policy"
+	"github.com/hob/hob/internal/sprite"
 )
 
 func tokenBody(info auth.Info) client.Token {
 	token := client.Token{ID: info.ID, Name: info.Name, Prefix: info.Prefix, Member: info.Member, CreatedAt: wireTime(info.CreatedAt), ExpiresAt: wireTime(info.ExpiresAt)}
+	token.TokenLimits = client.TokenLimits{Sprite: info.Sprite, Label: info.Label, MaxSprites: info.MaxSprites, ReadOnly: info.ReadOnly}
+	token.SpriteID = info.SpriteID
 	if s := info.SignIn; s != nil {
 		token.MCP = &client.MCPSignIn{ApprovedBy: s.Approver.TokenID, ReturnsTo: s.ReturnsTo, MaxSprites: s.MaxSprites, ReadOnly: s.ReadOnly}
 	}
@@ -37,21 +42,58 @@ func (e expiryText) parse() (time.Time, error) {
 	return time.Time{}, badRequest("expires is %.80q, and must be a duration such as 720h, or a time such as 2030-01-31T00:00:00Z", e)
 }
 
+// askedLimits tells a limit that is empty, as from a script's unset variable, from one that is left out.
+type askedLimits struct {
+	Prefix     string  `json:"prefix"`
+	Sprite     *string `json:"sprite"`
+	Label      *string `json:"label"`
+	MaxSprites *int    `json:"max_sprites"`
+	ReadOnly   bool    `json:"read_only"`
+}
+
+func isGivenEmpty[T comparable](value *T) bool { return value != nil && *value == *new(T) }
+
+func (d *door) limitsOf(r *request, asked askedLimits) (policy.Limits, error) {
+	limits := policy.Limits{
+		Prefix: asked.Prefix, Label: *cmp.Or(asked.Label, new(string)), MaxSprites: *cmp.Or(asked.MaxSprites, new(int)), ReadOnly: asked.ReadOnly,
+	}
+	switch {
+	case isGivenEmpty(asked.Sprite) || isGivenEmpty(asked.Label):
+		return limits, badRequest("sprite or label is empty; leave it out for a token without that limit")
+	case isGivenEmpty(asked.MaxSprites):
+		return limits, badRequest("max_sprites must be from 1 to %d, or left out", auth.MaxSpriteCap)
+	case asked.Sprite == nil:
+		return limits, nil
+	}
+	if err := sprite.CheckName(*asked.Sprite); err != nil {
+		return limits, err
+	}
+	info, err := d.Sprites.Get(r.Context(), sprite.Ref{Org: r.caller.Org, Name: *asked.Sprite})
+	limits.Sprite, limits.SpriteID = info.Name, info.ID
+	return limits, err
+}
+
 func (d *door) createToken(r *request) error {
 	var body struct {
 		Name    string     `json:"name"`
-		Prefix  string     `json:"prefix"`
 		Member  string     `json:"member"`
 		Expires expiryText `json:"expires"`
+		askedLimits
 	}
-	if err := r.decode(&body); err != nil {
+	if err := r.decodeStrictly(&body); err != nil { // to ignore a limit would give a wider token
+		return err
+	} else if r.URL.RawQuery != "" {
+		return badRequest("this route takes no parameters; put the token's limits in the body")
+	}
+	limits, err := d.limitsOf(r, body.askedLimits)
+	if err != nil {
 		return err
 	}
 	expiresAt, err := body.Expires.parse()
 	if err != nil {
 		return err
 	}
-	request := auth.Request{Name: body.Name, Prefix: body.Prefix, Member: body.Member, ExpiresAt: expiresAt}
+	request := auth.Request{Name: body.Name, Limits: limits, Member: body.Member, ExpiresAt: expiresAt}
 	secret, info, err := d.Tokens.Mint(r.Context(), r.caller, request)
 	if err != nil {
 		return err

@@ -25,15 +25,15 @@ type transferShares struct {
 }
 
 func (s *transferShares) begin(caller auth.Principal) (end func(), err error) {
-	if caller.Prefix == "" {
+	if !caller.IsConfined() {
 		return func() {}, nil
 	}
-	key := [2]string{caller.Org, caller.Prefix}
+	key := [2]string{caller.Org, caller.Scope()}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.held[key] >= maxTransfersOfPrefix {
 		return nil, refuse(http.StatusServiceUnavailable, "unavailable",
-			"tokens limited to the prefix %q may run %d exports and imports at once; try again when one has ended", caller.Prefix, maxTransfersOfPrefix)
+			"tokens limited to the prefix %q may run %d exports and imports at once; try again when one has ended", caller.Scope(), maxTransfersOfPrefix)
 	}
 	if s.held == nil {
 		s.held = map[[2]string]int{}

@@ -11,10 +11,11 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/policy"
 )
 
 func TestAPrefixHasOnlyItsShareOfTransfers(t *testing.T) {
-	d, limited := new(door), auth.Principal{Prefix: "ci-"}
+	d, limited := new(door), auth.Principal{Limits: policy.Limits{Prefix: "ci-"}}
 	begin := func(caller auth.Principal) func() {
 		t.Helper()
 		end, err := d.transfers.begin(caller)
@@ -23,7 +24,7 @@ func TestAPrefixHasOnlyItsShareOfTransfers(t *testing.T) {
 		}
 		return end
 	}
-	ends := []func(){begin(limited), begin(limited), begin(auth.Principal{Prefix: "other-"})}
+	ends := []func(){begin(limited), begin(limited), begin(auth.Principal{Limits: policy.Limits{Prefix: "other-"}})}
 	for range maxTransfersOfPrefix + 1 {
 		ends = append(ends, begin(auth.Principal{}))
 	}

@@ -4,6 +4,7 @@ import (
 	"net/http"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/policy"
 )
 
 // unbuilt names the parts of the Sprites API that hob lacks, by the path that they and their children have.
@@ -18,8 +19,8 @@ func notBuilt(feature string) error {
 
 func (d *door) refuseUnbuilt() {
 	for path, feature := range unbuilt {
-		handler := d.serve(func(*request) error { return notBuilt(feature) })
-		d.mux.Handle(path, handler)
-		d.mux.Handle(path+"/", handler)
+		handler := d.serve(policy.ToRead, func(*request) error { return notBuilt(feature) })
+		d.mux.Otherwise(path, handler)
+		d.mux.Otherwise(path+"/", handler)
 	}
 }

@@ -9,18 +9,19 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/ingress"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
 const defaultLinkLife = "24h"
 
 func (d *door) urlRoutes() {
-	d.route("POST", oneSprite+"/url", d.portURL)
-	d.route("POST", oneSprite+"/url/links", d.shareURL)
-	d.route("DELETE", oneSprite+"/url/links", d.revokeLinks)
-	d.route("PUT", oneSprite+"/domains/{domain}", d.setDomain)
-	d.route("GET", "/v1/domains", d.listDomains)
-	d.route("DELETE", "/v1/domains/{domain}", d.removeDomain)
+	d.route(policy.ToUse, "POST", oneSprite+"/url", d.portURL)
+	d.route(policy.ToUse, "POST", oneSprite+"/url/links", d.shareURL)
+	d.route(policy.ToUse, "DELETE", oneSprite+"/url/links", d.revokeLinks)
+	d.route(policy.ToUse, "PUT", oneSprite+"/domains/{domain}", d.setDomain)
+	d.route(policy.ToRead, "GET", "/v1/domains", d.listDomains)
+	d.route(policy.ToUse, "DELETE", "/v1/domains/{domain}", d.removeDomain)
 }
 
 // applyURL takes "sprite" to mean wholly private, as a client that knows nothing of public paths does.

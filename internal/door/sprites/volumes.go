@@ -7,6 +7,7 @@ import (
 	"net/http"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -15,16 +16,16 @@ type Volumes struct{ *sprite.Volumes }
 
 func (d *door) volumeRoutes() {
 	const oneVolume, oneDeleted, oneAttachment = "/v1/volumes/{volume}", "/v1/deleted-volumes/{volume}", oneSprite + "/volumes/{volume}"
-	d.route("POST", "/v1/volumes", d.createVolume)
-	d.route("GET", "/v1/volumes", func(r *request) error { return d.listVolumes(r, false) })
-	d.route("GET", oneVolume, d.getVolume)
-	d.route("PUT", oneVolume, d.growVolume)
-	d.route("DELETE", oneVolume, d.removeVolume)
-	d.route("GET", "/v1/deleted-volumes", func(r *request) error { return d.listVolumes(r, true) })
-	d.route("DELETE", oneDeleted, func(r *request) error { return r.replyDone(d.Volumes.Purge(r.Context(), r.volume())) })
-	d.route("POST", oneDeleted+"/undelete", d.undeleteVolume)
-	d.route("PUT", oneAttachment, d.attachVolume)
-	d.route("DELETE", oneAttachment, d.detachVolume)
+	d.route(policy.ToKeep, "POST", "/v1/volumes", d.createVolume)
+	d.route(policy.ToRead, "GET", "/v1/volumes", func(r *request) error { return d.listVolumes(r, false) })
+	d.route(policy.ToRead, "GET", oneVolume, d.getVolume)
+	d.route(policy.ToKeep, "PUT", oneVolume, d.growVolume)
+	d.route(policy.ToKeep, "DELETE", oneVolume, d.removeVolume)
+	d.route(policy.ToRead, "GET", "/v1/deleted-volumes", func(r *request) error { return d.listVolumes(r, true) })
+	d.route(policy.ToKeep, "DELETE", oneDeleted, func(r *request) error { return r.replyDone(d.Volumes.Purge(r.Context(), r.volume())) })
+	d.route(policy.ToKeep, "POST", oneDeleted+"/undelete", d.undeleteVolume)
+	d.route(policy.ToKeep, "PUT", oneAttachment, d.attachVolume)
+	d.route(policy.ToKeep, "DELETE", oneAttachment, d.detachVolume)
 }
 
 func (r *request) volume() sprite.Ref {

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -36,7 +37,7 @@ type connection struct {
 	// The handshake sets these.
 	conn     *ssh.ServerConn
 	key      ssh.PublicKey
-	prefix   string // of the key's token
+	owner    auth.Principal // the key's token
 	ref      sprite.Ref
 	spriteID string
 }
@@ -104,7 +105,7 @@ func (c *connection) route(opening ssh.NewChannel) func(context.Context) {
 		_ = opening.Reject(ssh.UnknownChannelType, fmt.Sprintf("hob has no channels of type %.80q", kind))
 		return nil
 	}
-	release, err := c.channels.take(c.key, c.prefix)
+	release, err := c.channels.take(c.key, c.owner.Scope())
 	if err != nil {
 		_ = opening.Reject(ssh.ResourceShortage, explain(err))
 		return nil

@@ -78,7 +78,7 @@ func (d *Door) Serve(ctx context.Context, conn net.Conn, admitted func()) {
 	admitted()
 	defer d.Keys.Hold(c.ref.Org)()
 	d.Log.Info("SSH login", "sprite", c.ref.Name, "key", ssh.FingerprintSHA256(c.key), "from", conn.RemoteAddr().String())
-	limited := sprite.LimitedTo(ctx, c.prefix)
+	limited := sprite.LimitedTo(ctx, c.owner)
 	work.Go(func() { c.watchKey(limited) })
 	work.Go(func() { c.watchClient(limited) })
 	work.Go(func() { ssh.DiscardRequests(requests) }) // remote forwarding among them: a way out that no policy would govern
@@ -131,17 +131,20 @@ func (c *connection) admit(ctx context.Context, key ssh.PublicKey, ref sprite.Re
 	if sprite.CheckName(ref.Name) == nil {
 		info, err = c.Sprites.Get(ctx, ref)
 	}
+	absent := fmt.Errorf("there is no sprite named %.80q; the user name chooses the sprite, as in `ssh NAME@HOST`", ref.Name)
 	if errors.Is(err, sprite.ErrNotFound) {
-		return fmt.Errorf("there is no sprite named %.80q; the user name chooses the sprite, as in `ssh NAME@HOST`", ref.Name)
+		return absent
 	} else if err != nil {
 		return err
 	}
 	owner, ok := c.Keys.Admit(ctx, key, ref, info.ID)
-	if !ok {
+	if byName, _ := c.Keys.Admit(ctx, key, ref, ""); !ok && byName.Label != "" {
+		return absent
+	} else if !ok {
 		return fmt.Errorf("this key was for an earlier sprite named %q; register it again", ref.Name)
 	}
-	c.key, c.prefix, c.ref, c.spriteID = key, owner.Prefix, ref, info.ID
+	c.key, c.owner, c.ref, c.spriteID = key, owner, ref, info.ID
 	c.release()
-	c.release, err = c.connections.take(key, c.prefix)
+	c.release, err = c.connections.take(key, owner.Scope())
 	return err
 }

@@ -44,10 +44,10 @@ func New(library *images.Library, network oci.Network, converter *oci.Converter)
 }
 
 func (s *Service) begin(ctx context.Context, caller auth.Principal) (_ context.Context, end func(), err error) {
-	prefix := caller.Org + "/" + caller.Prefix
+	prefix := caller.Org + "/" + caller.Scope()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.calls >= maxCalls || caller.Prefix != "" && s.byPrefix[prefix] >= maxCallsOfPrefix {
+	if s.calls >= maxCalls || caller.IsConfined() && s.byPrefix[prefix] >= maxCallsOfPrefix {
 		return nil, nil, images.Errorf(images.ErrUnavailable, "a host takes %d pulls and imports at once, and %d for one prefix; try again when one has ended", maxCalls, maxCallsOfPrefix)
 	}
 	s.calls++

@@ -56,7 +56,7 @@ func (s *Service) find(ctx context.Context, caller auth.Principal, reference str
 // keep is for a caller who has just read the image's manifest, and so may have another's download of the same.
 func (s *Service) keep(ctx context.Context, caller auth.Principal, name string, image *oci.Image, progress images.Progress) (catalog.Image, error) {
 	spec := specOf(image, pulled)
-	spec.Name, spec.Shared = name, image.Public && caller.Prefix == ""
+	spec.Name, spec.Shared = name, image.Public && !caller.IsConfined()
 	key := caller.Org + " " + image.Name + " " + image.Digest
 	for other := (*flight)(nil); ; {
 		if kept, ok := s.current(ctx, caller, spec); ok {

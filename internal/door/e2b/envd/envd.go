@@ -13,6 +13,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -38,12 +39,12 @@ type Options struct {
 // Server is envd for all sandboxes.
 type Server struct {
 	Options
-	mux *http.ServeMux
+	mux *mux.Mux
 }
 
 // New returns a Server.
 func New(opts Options) *Server {
-	s := &Server{Options: opts, mux: http.NewServeMux()}
+	s := &Server{Options: opts, mux: new(mux.Mux)}
 	shared := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(minCompressed), connect.WithInterceptors(errorCodes{}),
 	)
@@ -52,6 +53,9 @@ func New(opts Options) *Server {
 	s.fileRoutes(shared)
 	return s
 }
+
+// Routes are the patterns that need a sandbox's access token.
+func Routes() []string { return New(Options{}).mux.Patterns() }
 
 // call is an authorised request to a sandbox that is awake.
 type call struct {

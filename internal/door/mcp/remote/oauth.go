@@ -205,3 +205,14 @@ func (d *door) revoke(v visit) error {
 	}
 	return err
 }
+
+// Routes are the patterns of the endpoint and of the sign-in.
+func Routes() []string {
+	patterns := []string{"POST " + endpointPath}
+	for path, route := range new(door).signInRoutes() {
+		for _, method := range route.methods {
+			patterns = append(patterns, method+" "+path)
+		}
+	}
+	return patterns
+}

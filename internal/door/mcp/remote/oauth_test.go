@@ -8,6 +8,7 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/policy"
 )
 
 const ping = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
@@ -100,7 +101,7 @@ func TestTheConsentPage(t *testing.T) {
 	if policy := shown.Header().Get("Content-Security-Policy"); !strings.Contains(policy, "frame-ancestors 'none'") {
 		t.Errorf("it can be framed: %s", policy)
 	}
-	limited, _, err := w.tokens.Mint(t.Context(), auth.Principal{Org: catalog.DefaultOrg, Admin: true}, auth.Request{Name: "ci", Prefix: "ci-"})
+	limited, _, err := w.tokens.Mint(t.Context(), auth.Principal{Org: catalog.DefaultOrg, Admin: true}, auth.Request{Name: "ci", Limits: policy.Limits{Prefix: "ci-"}})
 	check(t, err)
 	if again := w.send("POST", page, consentForm("token", limited)).want(403, `value="ci-mcp-"`); strings.Contains(again.Body.String(), limited) {
 		t.Error("the page repeats the token")

@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -59,16 +58,14 @@ type door struct {
 
 // caller is who a request to the endpoint is from.
 type caller struct {
-	api    *client.Client
-	signIn *auth.SignIn // nil for an API token
-	wanted context.Context
+	api      *client.Client
+	readOnly bool
+	wanted   context.Context
 }
 
 type callerKey struct{}
 
 func callerOf(ctx context.Context) caller { return ctx.Value(callerKey{}).(caller) }
-
-func (c caller) isReadOnly() bool { return c.signIn != nil && c.signIn.ReadOnly }
 
 // New returns opts.API with the MCP routes in front of it.
 func New(opts Options) http.Handler {
@@ -76,11 +73,11 @@ func New(opts Options) http.Handler {
 	servers := map[bool]*sdk.Server{}
 	for _, readOnly := range []bool{false, true} {
 		connect := func(ctx context.Context) (*client.Client, error) { return callerOf(ctx).api, nil }
-		servers[readOnly] = mcp.NewServer(mcp.Options{Connect: connect, Reserve: d.reserve, ReadOnly: readOnly, Log: opts.Log})
+		servers[readOnly] = mcp.NewServer(mcp.Options{Connect: connect, ReadOnly: readOnly, Log: opts.Log})
 		servers[readOnly].AddReceivingMiddleware(whileWanted)
 	}
 	// The SDK's guard against DNS rebinding would refuse a reverse proxy on loopback. serveEndpoint has its own.
-	d.protocol = sdk.NewStreamableHTTPHandler(func(r *http.Request) *sdk.Server { return servers[callerOf(r.Context()).isReadOnly()] },
+	d.protocol = sdk.NewStreamableHTTPHandler(func(r *http.Request) *sdk.Server { return servers[callerOf(r.Context()).readOnly] },
 		&sdk.StreamableHTTPOptions{Stateless: true, PropagateRequestCancellation: true, DisableLocalhostProtection: true, MaxRequestBodyBytes: maxMessage})
 
 	public := d.signInRoutes()
@@ -155,11 +152,11 @@ func (d *door) serveEndpoint(w http.ResponseWriter, r *http.Request) {
 	}
 	wanted, done := d.open.follow(w, r, who, body)
 	defer done()
-	from := caller{signIn: signIn, wanted: wanted}
+	from := caller{readOnly: who.ReadOnly || signIn != nil && signIn.ReadOnly, wanted: wanted}
 	if signIn != nil {
 		ctx = sprite.TrustedWithin(ctx, signIn.NamesWithin)
 	}
-	inProcess := &http.Client{Transport: &inProcess{api: d.API, readOnly: from.isReadOnly(), log: d.Log}}
+	inProcess := &http.Client{Transport: &inProcess{api: d.API, readOnly: from.readOnly, log: d.Log}}
 	if from.api, err = client.New(client.Options{URL: "http://hob", Token: bearer, HTTPClient: inProcess}); err != nil {
 		refuse(http.StatusBadRequest, "invalid_request", err.Error())
 		return
@@ -217,26 +214,6 @@ func takeMessage(w http.ResponseWriter, r *http.Request) (body []byte, status in
 	_ = control.SetWriteDeadline(time.Now().Add(mcp.CallLimit + messageLimit))
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	return body, 0, ""
-}
-
-func (d *door) reserve(ctx context.Context, names []string) (release func(), err error) {
-	from := callerOf(ctx)
-	isRefused := func(name string) bool {
-		return sprite.CheckName(name) != nil || !strings.HasPrefix(name, from.signIn.Prefix)
-	}
-	if from.signIn == nil || from.signIn.MaxSprites == 0 || len(names) > sprite.MaxForks || slices.ContainsFunc(names, isRefused) {
-		return func() {}, nil // there is no cap, or the API will make none of them and say why
-	}
-	return d.Tokens.Reserve(ctx, from.signIn, names, func(yield func(string, error) bool) {
-		for s, err := range from.api.List(ctx, client.ListOptions{}) {
-			if s.Stale {
-				err = errors.New("the sprites cannot be counted, because " + storeTrouble)
-			}
-			if !yield(s.Name, err) {
-				return
-			}
-		}
-	})
 }
 
 const storeTrouble = "the server cannot use its store just now; try again in a moment"
