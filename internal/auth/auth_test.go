@@ -229,7 +229,8 @@ func TestBadRequests(t *testing.T) {
 	withHosts(t, func(t *testing.T, a, _ host) {
 		for _, req := range []Request{
 			{}, {Name: " "}, {Name: "a\x1b[2J"}, {Name: strings.Repeat("a", MaxNameLength+1)},
-			{Name: "a", Limits: policy.Limits{Prefix: "ci-*"}}, {Name: "a", Limits: policy.Limits{Prefix: "CI"}}, {Name: "a", Limits: policy.Limits{Prefix: "-"}}, {Name: "a", Limits: policy.Limits{Prefix: strings.Repeat("a"}, 56)},
+			{Name: "a", Limits: policy.Limits{Prefix: "ci-*"}}, {Name: "a", Limits: policy.Limits{Prefix: "CI"}},
+			{Name: "a", Limits: policy.Limits{Prefix: "-"}}, {Name: "a", Limits: policy.Limits{Prefix: strings.Repeat("a", 56)}},
 			{Name: "a", ExpiresAt: time.Now()}, {Name: "a", ExpiresAt: time.Now().AddDate(9000, 0, 0)},
 		} {
 			_, _, err := a.Mint(t.Context(), operator, req)
