@@ -20,9 +20,13 @@ const (
 type OwnedError struct {
 	Sprite           string
 	HostID, HostName string
+	Doubt            string // why a host that is silent is not taken for dead
 }
 
 func (e *OwnedError) Error() string {
+	if e.Doubt != "" {
+		return fmt.Sprintf("sprite %q is on host %q; %s", e.Sprite, e.HostName, e.Doubt)
+	}
 	return fmt.Sprintf("sprite %q is in use on host %q; use it there, or stop that host", e.Sprite, e.HostName)
 }
 
@@ -31,7 +35,8 @@ func (e *OwnedError) Unwrap() error { return ErrOwned }
 
 // Acquire makes this host the sprite's only writer, fencing any earlier lease. The epoch rises
 // unless this host already owns the head. If another host does, Acquire watches its heartbeat:
-// the next beat means ErrOwned, and StaleAfter without one means a takeover.
+// the next beat means ErrOwned, and StaleAfter without one means a takeover. In a fleet its lease
+// must be stale too.
 func (c *Catalog) Acquire(ctx context.Context, id string) (*Lease, error) {
 	done, err := c.beginAcquiring(ctx, id)
 	if err != nil {
@@ -139,11 +144,15 @@ func (c *Catalog) awaitFree(ctx context.Context, id string) (Head, store.Version
 			return head, version, err
 		}
 		beat, silence, err := c.watch(ctx, head.Owner)
-		if err != nil || silence >= StaleAfter {
+		if err != nil {
 			return head, version, err
 		}
-		if first, seen := firstSeen[head.Owner]; seen && first != beat {
-			return head, version, &OwnedError{Sprite: head.Name, HostID: head.Owner, HostName: head.OwnerName}
+		dead, doubt := c.judge(ctx, head.Owner, silence)
+		if dead {
+			return head, version, nil
+		}
+		if first, seen := firstSeen[head.Owner]; seen && first != beat || silence >= StaleAfter+leaseSlack {
+			return head, version, &OwnedError{Sprite: head.Name, HostID: head.Owner, HostName: head.OwnerName, Doubt: doubt}
 		}
 		firstSeen[head.Owner] = beat
 		if err := sleep(ctx, watchEvery); err != nil {

@@ -109,8 +109,8 @@ func (c *Catalog) IsElsewhere(ctx context.Context, id string) (bool, error) {
 	if err != nil || head.Owner == "" || head.Owner == c.hostID {
 		return false, err
 	}
-	_, silence, err := c.watch(ctx, head.Owner)
-	return silence < StaleAfter, err
+	dead, err := c.IsDead(ctx, head.Owner)
+	return !dead, err
 }
 
 // Earliest returns the first of some times, of which zero is never.

@@ -66,6 +66,8 @@ type Catalog struct {
 	onAlarm atomic.Pointer[func(Alarm)]
 	awake   atomic.Pointer[func() []string]
 	tallies *tallies
+	fleet   membership
+	notices notices
 	orgs    *orgLookup
 	members *OrgDocuments[Members]
 

@@ -34,8 +34,13 @@ type Document[T any] struct {
 	freshness
 }
 
-// NewDocument returns the document at a slash-separated path. It reads nothing yet.
+// NewDocument returns the document at a slash-separated path. It reads nothing yet. In a fleet, once it has been
+// read, it is read again as soon as another node changes it.
 func NewDocument[T any](c *Catalog, path string) *Document[T] {
+	return follow(newUnfollowedDocument[T](c, path))
+}
+
+func newUnfollowedDocument[T any](c *Catalog, path string) *Document[T] {
 	standIn := new(T)
 	return &Document[T]{catalog: c, key: documentsPrefix + path, standIn: standIn, value: standIn, turn: make(chan struct{}, 1), changed: make(chan struct{})}
 }
@@ -58,6 +63,14 @@ func (d *Document[T]) Load(ctx context.Context) (*T, error) { return d.Update(ct
 // Update changes the document. If another writer gets in between, change runs again on the newer one, which may already
 // include it. An error from change is returned and nothing is written.
 func (d *Document[T]) Update(ctx context.Context, change func(*T) error) (*T, error) {
+	value, err := d.update(ctx, change)
+	if err == nil && change != nil { // only now, since another node that is announcing waits for this one's turn
+		d.catalog.announceNow(ctx, d.key)
+	}
+	return value, err
+}
+
+func (d *Document[T]) update(ctx context.Context, change func(*T) error) (*T, error) {
 	ctx, cancel := context.WithTimeout(ctx, documentLimit)
 	defer cancel()
 	select {

@@ -75,6 +75,8 @@ func (c *Catalog) vacate(ctx context.Context, key string, version store.Version)
 	err := store.DeleteIf(ctx, c.store, key, version)
 	if errors.Is(err, errors.ErrUnsupported) {
 		_, err = c.write(ctx, key, vacant{}, replacing(version))
+	} else if err == nil {
+		c.announce(ctx, key, store.Condition{})
 	}
 	return err
 }

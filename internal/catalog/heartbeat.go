@@ -34,6 +34,8 @@ type heartbeat struct {
 	At   time.Time `json:"at"`
 	// Awake lists the sprites that run on a node of a fleet, for the others to start if it dies.
 	Awake []string `json:"awake,omitempty"`
+	// Address is where such a node is, for those that etcd cannot tell.
+	Address string `json:"address,omitempty"`
 }
 
 // instant measures a gap by both clocks, because the monotonic one stops while a machine is suspended.
@@ -119,7 +121,7 @@ func (c *Catalog) beat(ctx context.Context, unlessWithin time.Duration) (lapses 
 // writeBeat is conditional so that a version never returns. A late copy of an old heartbeat
 // would look, to a host that saw the original, like a long silence.
 func (c *Catalog) writeBeat(ctx context.Context) error {
-	version, err := c.write(ctx, heartbeatKey(c.hostID), heartbeat{Name: c.hostName, At: now(), Awake: c.roster()}, replacing(c.beatVersion))
+	version, err := c.write(ctx, heartbeatKey(c.hostID), heartbeat{Name: c.hostName, At: now(), Awake: c.roster(), Address: c.ownAddress()}, replacing(c.beatVersion))
 	if err == nil {
 		c.beatVersion = version
 	} else if errors.Is(err, store.ErrConflict) {

@@ -109,7 +109,11 @@ func (c *Catalog) write(ctx context.Context, key string, record any, cond store.
 	if err != nil {
 		return "", err
 	}
-	return putOnce(ctx, c.store, key, sealed, cond)
+	version, err := putOnce(ctx, c.store, key, sealed, cond)
+	if err == nil {
+		c.announce(ctx, key, cond)
+	}
+	return version, err
 }
 
 // replacing is the condition that an object is still as it was read: at version, or missing.

@@ -32,7 +32,7 @@ type VolumeEntry struct {
 
 // volumeNames is read anew for each use, since a name must never lead to its last holder.
 func (c *Catalog) volumeNames(org string) *Document[volumeNames] {
-	return NewDocument[volumeNames](c, org+"/volumes")
+	return newUnfollowedDocument[volumeNames](c, org+"/volumes")
 }
 
 // CreateVolume gives a name to a new volume, whose disk was borrowed for its id. The name goes first and the head

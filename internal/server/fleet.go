@@ -49,13 +49,21 @@ func (s *server) joinFleet(ctx context.Context) (err error) {
 	}
 	s.fleet, err = cluster.New(cluster.Options{
 		Etcd: config.Etcd, Keys: s.catalog.Keys(), ID: s.host.ID, Name: s.hostName, Address: address, Region: config.Region,
-		Version: client.Version, Log: s.log,
+		Version: client.Version, Locate: s.catalog.AddressOf, Log: s.log,
 	})
 	if err != nil {
 		return err
 	}
 	s.onClose(s.fleet.Close)
 	s.front.link.fleet.Store(s.fleet)
+	s.catalog.JoinFleet(s.fleet, address)
+	s.catalog.OnCutOff(func() {
+		if manager := s.outbound.sprites.Load(); manager != nil {
+			manager.MindCutOff()
+		}
+	})
+	s.fleet.OnNotice("", s.catalog.Notice)
+	s.fleet.OnDoubt(s.catalog.Doubt)
 	return s.fleet.Join(ctx)
 }
 

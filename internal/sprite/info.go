@@ -96,7 +96,9 @@ func (s *sprite) infoLocked() Info {
 		origin = s.origin
 	}
 	s.manager.noteOrigin(&info, origin)
-	info.addProblem(s.unthrottled)
+	if info.addProblem(s.unthrottled); s.frozen {
+		info.addProblem(cutOffProblem)
+	}
 	return info
 }
 

@@ -17,6 +17,7 @@ const termGrace = 5 * time.Second
 // adopt makes a started guest the sprite's.
 func (s *sprite) adopt(g *pool.Guest) {
 	s.update(func() { s.guest, s.policyUnshown = g, s.policyUnshown || hasPolicy(s.settings) })
+	s.update(s.mindCutOffLocked)
 	s.manager.cancelResume(refOf(s.currentSettings()))
 	s.ignoreWrites()
 }
@@ -182,7 +183,7 @@ func (s *sprite) shutDown(ctx context.Context) error {
 
 func (s *sprite) dropGuest() {
 	if g := s.guest; g != nil {
-		s.update(func() { s.guest, s.meter, s.paused = nil, nil, false })
+		s.update(func() { s.guest, s.meter, s.paused, s.frozen = nil, nil, false, false })
 		s.answers, s.spares = nil, nil
 		if err := g.Close(); err != nil {
 			s.log.Warn("cannot clean up after the machine", "error", err)

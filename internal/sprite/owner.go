@@ -18,6 +18,7 @@ type holdings struct {
 	volume *disk.Volume
 	guest  *pool.Guest
 	paused bool
+	frozen bool // by MindCutOff, which is not the owner
 	mounts []*mount
 }
 
@@ -95,6 +96,7 @@ func (s *sprite) own() {
 		if s.interrupt = cancel; s.outdatedLocked() {
 			cancel()
 		}
+		s.awaitThawLocked(ctx)
 		step := steps[s.state]
 		s.mu.Unlock()
 		next := step(ctx)

@@ -106,6 +106,8 @@ type Machine interface {
 	Network() jail.Network
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
+	// Freeze stops the whole VMM at once, whatever it is waiting for, or lets it go on. Meanwhile it answers nothing but Close.
+	Freeze(frozen bool)
 	// Attach puts a device behind a free spare disk, from 0 to SpareDisks-1. The guest learns its size a moment later.
 	Attach(ctx context.Context, spare int, device nbd.Device) error
 	// Detach frees a spare disk, and fails the guest's requests to it, stalled ones included. Even after an error,

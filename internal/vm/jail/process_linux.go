@@ -133,6 +133,15 @@ func (p *Process) Kill() {
 	}
 }
 
+// Freeze stops the program, which cannot refuse, or lets it go on.
+func (p *Process) Freeze(frozen bool) {
+	signal := unix.SIGCONT
+	if frozen {
+		signal = unix.SIGSTOP
+	}
+	_ = p.cmd.Process.Signal(signal) // fails only if it has ended already
+}
+
 // Close kills the program, waits for it, and releases its cgroups and sockets. It is safe to repeat.
 func (p *Process) Close() error { return p.close() }
 

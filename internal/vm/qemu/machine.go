@@ -168,6 +168,7 @@ func (m *machine) Agent() io.ReadWriteCloser        { return m.agent }
 func (m *machine) Network() jail.Network            { return m.process.Network() }
 func (m *machine) Pause(ctx context.Context) error  { return m.monitor.do(ctx, "stop", nil) }
 func (m *machine) Resume(ctx context.Context) error { return m.monitor.do(ctx, "cont", nil) }
+func (m *machine) Freeze(frozen bool)               { m.process.Freeze(frozen) }
 func (m *machine) Done() <-chan struct{}            { return m.process.Done() }
 func (m *machine) Console() string                  { return m.console.String() }
 func (m *machine) Close() error                     { return m.close() }

@@ -143,6 +143,7 @@ type Machine struct {
 
 	// Guarded by vmm.mu.
 	paused   bool
+	frozen   bool
 	flushing chan struct{} // closed when the last BeginFlush has ended
 	draining chan struct{} // the same, for one that a pause has met
 	ram      []byte
