@@ -35,23 +35,25 @@ type Damage struct {
 
 // Victim is a sprite, a volume or an image that needs a damaged object. With no Disk, Memory or Checkpoints, it needs a record.
 type Victim struct {
-	ID          string   `json:"id,omitempty"`
-	Sprite      string   `json:"sprite,omitempty"`
-	Image       string   `json:"image,omitempty"`
-	Volume      string   `json:"volume,omitempty"`
-	Deleted     bool     `json:"deleted,omitempty"`
-	Disk        bool     `json:"disk,omitempty"`
-	Memory      bool     `json:"memory,omitempty"`
-	Checkpoints []string `json:"checkpoints,omitempty"`
+	ID           string   `json:"id,omitempty"`
+	Sprite       string   `json:"sprite,omitempty"`
+	Image        string   `json:"image,omitempty"`
+	Volume       string   `json:"volume,omitempty"`
+	Deleted      bool     `json:"deleted,omitempty"`
+	Disk         bool     `json:"disk,omitempty"`
+	Memory       bool     `json:"memory,omitempty"`
+	Checkpoints  []string `json:"checkpoints,omitempty"`
+	Organization string   `json:"organization,omitempty"` // absent for the default one
 }
 
 // SpriteUsage is what one sprite keeps in the store beyond its image, in bytes as stored.
 type SpriteUsage struct {
 	ID              string `json:"id"`
 	Name            string `json:"name"`
-	OwnBytes        int64  `json:"own_bytes"`        // its disk
-	CheckpointBytes int64  `json:"checkpoint_bytes"` // what only its checkpoints keep
-	SharedBytes     int64  `json:"shared_bytes"`     // what an ancestor that still exists wrote; not part of the two above
+	Organization    string `json:"organization,omitempty"` // absent for the default one
+	OwnBytes        int64  `json:"own_bytes"`              // its disk
+	CheckpointBytes int64  `json:"checkpoint_bytes"`       // what only its checkpoints keep
+	SharedBytes     int64  `json:"shared_bytes"`           // what an ancestor that still exists wrote; not part of the two above
 	MemoryBytes     int64  `json:"memory_bytes"`
 	Checkpoints     int    `json:"checkpoints"`
 	Gets            int64  `json:"get_requests"` // since it was made
@@ -61,13 +63,14 @@ type SpriteUsage struct {
 
 // VolumeUsage is what one volume keeps in the store, in bytes as stored.
 type VolumeUsage struct {
-	ID          string `json:"id"`
-	Name        string `json:"name"`
-	OwnBytes    int64  `json:"own_bytes"`    // its disk and its recoveries
-	SharedBytes int64  `json:"shared_bytes"` // what a volume that it was copied from, and that still exists, wrote
-	Gets        int64  `json:"get_requests"`
-	Puts        int64  `json:"put_requests"`
-	Problem     string `json:"problem,omitempty"`
+	ID           string `json:"id"`
+	Name         string `json:"name"`
+	Organization string `json:"organization,omitempty"` // absent for the default one
+	OwnBytes     int64  `json:"own_bytes"`              // its disk and its recoveries
+	SharedBytes  int64  `json:"shared_bytes"`           // what a volume that it was copied from, and that still exists, wrote
+	Gets         int64  `json:"get_requests"`
+	Puts         int64  `json:"put_requests"`
+	Problem      string `json:"problem,omitempty"`
 }
 
 // Usage is the whole store. The other byte counts have no byte in common, and add up to StoredBytes.

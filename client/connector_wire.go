@@ -36,6 +36,7 @@ type Connector struct {
 	AccessPolicy   AccessPolicy  `json:"access_policy"`
 	ProviderInfo   ConnectorInfo `json:"provider_info"`
 	UserID         string        `json:"user_id"` // of the token that added it
+	Owner          *Owner        `json:"owner,omitempty"`
 	TokenExpiresAt *time.Time    `json:"token_expires_at"`
 	InsertedAt     time.Time     `json:"inserted_at"`
 	UpdatedAt      time.Time     `json:"updated_at"`

@@ -48,3 +48,13 @@ func (c *Client) Organizations(ctx context.Context) ([]Organization, error) {
 func (c *Client) CreateOrganizationToken(ctx context.Context, name string, req TokenRequest) (Token, error) {
 	return call[Token](ctx, c, http.MethodPost, organizationRoute(name).sub("tokens"), req)
 }
+
+// Organization describes one: any for the operator, and for anyone else their own.
+func (c *Client) Organization(ctx context.Context, name string) (Organization, error) {
+	return call[Organization](ctx, c, http.MethodGet, organizationRoute(name), nil)
+}
+
+// DeleteOrganization removes one that has no sprite, volume, image, connector, secret or grant. It is for the operator.
+func (c *Client) DeleteOrganization(ctx context.Context, name string) error {
+	return c.send(ctx, http.MethodDelete, organizationRoute(name), nil, nil)
+}

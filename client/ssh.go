@@ -14,6 +14,8 @@ type SSHServer struct {
 	HostKey     string `json:"host_key"` // as in known_hosts, without the host's name
 	Fingerprint string `json:"fingerprint"`
 	Port        int    `json:"port,omitempty"` // of --ssh-listen
+	// UserSuffix follows a sprite's name in the user name. It is empty in the default organization.
+	UserSuffix string `json:"user_suffix,omitempty"`
 }
 
 // SSHKeyRequest registers a public key. The key is never wider than the token that sends it, and ends with that token.

@@ -19,6 +19,7 @@ type Sprite struct {
 	URL          string      `json:"url"`
 	URLSettings  URLSettings `json:"url_settings"`
 	Labels       []string    `json:"labels"`
+	Owner        *Owner      `json:"owner,omitempty"`
 	// UnvouchedLabels count for no grant, because a token with a prefix or an imported file gave them. Of a name that such
 	// a token chose, only its prefix counts, which is NamedWithin.
 	UnvouchedLabels []string          `json:"unvouched_labels,omitempty"`

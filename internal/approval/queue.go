@@ -67,6 +67,8 @@ type Approval struct {
 type Options struct {
 	// Timeout is how long an organization's requests wait.
 	Timeout func(org string) time.Duration
+	// Founded is when an organization was made. What was asked before was asked in another of that name. It must not block.
+	Founded func(org string) time.Time
 	// Notify is told of each new request and each outcome, in order. It must not block.
 	Notify func(Approval)
 	Log    *slog.Logger
@@ -214,10 +216,14 @@ func (q *Queue) findLocked(org, id string) (Approval, *waiter, error) {
 			return w.Approval, w, nil
 		}
 	}
-	if settled, ok := q.settled.Peek(id); ok && settled.Sprite.Org == org {
+	if settled, ok := q.settled.Peek(id); ok && q.isOf(org, settled) {
 		return settled, nil, nil
 	}
 	return Approval{}, nil, fmt.Errorf("%w as %.40q on this host; see `hob approvals`", ErrNotFound, id)
+}
+
+func (q *Queue) isOf(org string, a Approval) bool {
+	return a.Sprite.Org == org && (q.opts.Founded == nil || !a.AskedAt.Before(q.opts.Founded(org)))
 }
 
 // List returns an organization's waiting requests, oldest first, and with all those settled last as well.
@@ -234,7 +240,7 @@ func (q *Queue) listLocked(org string, all bool) (list []Approval) {
 	for _, w := range q.waiting {
 		list = append(list, w.Approval)
 	}
-	list = slices.DeleteFunc(list, func(a Approval) bool { return a.Sprite.Org != org })
+	list = slices.DeleteFunc(list, func(a Approval) bool { return !q.isOf(org, a) })
 	slices.SortStableFunc(list, func(a, b Approval) int { return a.AskedAt.Compare(b.AskedAt) })
 	return list
 }

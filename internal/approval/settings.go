@@ -70,12 +70,9 @@ func OpenSettings(ctx context.Context, records *catalog.Catalog, reach egress.Re
 	return &Settings{documents, reach}, err
 }
 
-func (s *Settings) cached(org string) *Choices {
-	choices, _ := s.documents.Of(org).Cached()
-	return choices
-}
+func (s *Settings) cached(org string) *Choices { return s.documents.Of(org).Known() }
 
-// Timeout never waits for the store.
+// Timeout waits for the store only briefly, and only if this host has never read the settings.
 func (s *Settings) Timeout(org string) time.Duration { return s.cached(org).Timeout() }
 
 // Get reads an organization's choices from the store.

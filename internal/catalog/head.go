@@ -128,20 +128,6 @@ func (c *Catalog) readHead(ctx context.Context, id string) (Head, store.Version,
 	return head, version, nil
 }
 
-// checkClaimed returns ErrNotFound unless a name of the default organization refers to id. It tells
-// a head that was lost from one that never was, whose write logs a caller may throw away.
-func (c *Catalog) checkClaimed(ctx context.Context, id string) error {
-	var settings Settings
-	if _, err := c.read(ctx, settingsKey(DefaultOrg, id), &settings); err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	holder, _, err := c.readClaim(ctx, DefaultOrg, settings.Name)
-	if err == nil && holder != id {
-		return notFound("sprite", id)
-	}
-	return err
-}
-
 // writeHead replaces the head that was read at version, or creates one if that is empty.
 func (c *Catalog) writeHead(ctx context.Context, head *Head, version store.Version) (store.Version, error) {
 	head.Nonce = rand.Text()

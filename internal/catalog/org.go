@@ -37,11 +37,29 @@ var defaultOrg = Org{Name: DefaultOrg, ID: DefaultOrgID}
 
 // orgRegister is the one document that has every organization, so that a name which is made up costs no request of its own.
 type orgRegister struct {
-	Orgs []Org `json:"organizations,omitempty"` // by name
+	Orgs    []Org    `json:"organizations,omitempty"` // by name
+	Retired []string `json:"retired,omitempty"`       // the ids of deleted ones, oldest first
 }
 
 func (r *orgRegister) search(name string) (int, bool) {
 	return slices.BinarySearchFunc(r.Orgs, name, func(org Org, name string) int { return strings.Compare(org.Name, name) })
+}
+
+func (r *orgRegister) find(name string) (Org, bool) {
+	if i, found := r.search(name); found {
+		return r.Orgs[i], true
+	}
+	return Org{}, false
+}
+
+// CheckOrgName says why a new organization cannot have a name, other than that it is taken.
+func CheckOrgName(name string) error {
+	if len(name) > MaxOrgName || !namePattern.MatchString(name) {
+		return fmt.Errorf("%w organization name %.80q: use up to %d of a-z, 0-9 and '-', with no '-' at either end", ErrInvalid, name, MaxOrgName)
+	} else if slices.Contains(documentNames, name) {
+		return fmt.Errorf("%w organization name %q: hob keeps that one for itself; choose another", ErrInvalid, name)
+	}
+	return nil
 }
 
 // Orgs reads every organization from the store: the default one, and then the others by name.
@@ -55,10 +73,8 @@ func (c *Catalog) Orgs(ctx context.Context) ([]Org, error) {
 
 // CreateOrg makes an organization with a new id.
 func (c *Catalog) CreateOrg(ctx context.Context, name string) (Org, error) {
-	if len(name) > MaxOrgName || !namePattern.MatchString(name) {
-		return Org{}, fmt.Errorf("%w organization name %.80q: use up to %d of a-z, 0-9 and '-', with no '-' at either end", ErrInvalid, name, MaxOrgName)
-	} else if slices.Contains(documentNames, name) {
-		return Org{}, fmt.Errorf("%w organization name %q: hob keeps that one for itself; choose another", ErrInvalid, name)
+	if err := CheckOrgName(name); err != nil {
+		return Org{}, err
 	}
 	made := Org{Name: name, ID: newOrgID(), CreatedAt: now()}
 	_, err := c.orgs.document.Update(ctx, func(r *orgRegister) error {
@@ -73,7 +89,7 @@ func (c *Catalog) CreateOrg(ctx context.Context, name string) (Org, error) {
 		case len(r.Orgs) >= MaxOrgs:
 			return fmt.Errorf("%w organization: the store has reached its limit of %d; delete one first", ErrInvalid, MaxOrgs)
 		}
-		for slices.ContainsFunc(r.Orgs, func(org Org) bool { return org.ID == made.ID }) {
+		for slices.Contains(r.Retired, made.ID) || slices.ContainsFunc(r.Orgs, func(org Org) bool { return org.ID == made.ID }) {
 			made.ID = newOrgID()
 		}
 		r.Orgs = slices.Insert(r.Orgs, i, made)

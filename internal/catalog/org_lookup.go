@@ -38,15 +38,10 @@ func (c *Catalog) Org(ctx context.Context, name string) (Org, error) {
 	} else if !namePattern.MatchString(name) {
 		return Org{}, notFound("organization", name)
 	}
-	return c.orgs.find(ctx, name, func(r *orgRegister) (Org, bool) {
-		if i, found := r.search(name); found {
-			return r.Orgs[i], true
-		}
-		return Org{}, false
-	})
+	return c.orgs.find(ctx, name, func(r *orgRegister) (Org, bool) { return r.find(name) })
 }
 
-// OrgWithID is Org by an id other than the default one's.
+// OrgWithID is Org by an id other than the default one's. A deleted organization is found too, as Deleting and with no name.
 func (c *Catalog) OrgWithID(ctx context.Context, id string) (Org, error) {
 	if !IsOrgID(id) {
 		return Org{}, notFound("organization", id)
@@ -63,6 +58,9 @@ func (l *orgLookup) indexOf(r *orgRegister) *orgIndex {
 		index = &orgIndex{r, make(map[string]Org, len(r.Orgs))}
 		for _, org := range r.Orgs {
 			index.byID[org.ID] = org
+		}
+		for _, id := range r.Retired {
+			index.byID[id] = Org{ID: id, Deleting: true}
 		}
 		l.index.Store(index)
 	}
@@ -101,11 +99,4 @@ func (l *orgLookup) readSince(ctx context.Context, since time.Time) error {
 	l.readAt = time.Now()
 	_, l.readErr = l.document.Load(ctx)
 	return l.readErr
-}
-
-// Current is Cached for one decision: it waits briefly if the copy is stale, or has never been read.
-func (d *Document[T]) Current() *T {
-	d.Hold()()
-	value, _ := d.Cached()
-	return value
 }

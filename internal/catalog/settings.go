@@ -27,6 +27,8 @@ type Settings struct {
 	Region        string            `json:"region,omitempty"`
 	Image         ImageRef          `json:"image,omitzero"`
 
+	Owner string `json:"owner,omitempty"` // the id of a member
+
 	HadEnvironment bool `json:"had_environment,omitempty"` // its variables were all removed, but may linger in its memory
 
 	PublicPaths []string `json:"public_paths,omitempty"` // of the default port

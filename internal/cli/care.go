@@ -62,7 +62,7 @@ func (a *app) gcCommand() *cobra.Command {
 }
 
 func (a *app) fsckCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
+	return a.withOrgFlag(&cobra.Command{
 		Use: "fsck [NAME]", Short: "Verify the store, or one sprite, and name what is damaged", Args: argCount(0, 1),
 		Long: "Reads all that the sprites need from the store, while they run. It changes nothing, and exits 1 if anything is damaged.",
 		RunE: a.withServer(func(ctx context.Context, c *client.Client, args []string) error {
@@ -70,7 +70,7 @@ func (a *app) fsckCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			report, err := c.Fsck(ctx, name, a.jobNotes())
+			report, err := c.In(a.orgFlag).Fsck(ctx, name, a.jobNotes())
 			if err != nil {
 				return err
 			}
@@ -109,6 +109,7 @@ func fsckLines(report client.FsckReport) (lines [][]string) {
 }
 
 func describeVictim(v client.Victim) string {
+	v.Sprite, v.Volume = inOrg(v.Organization, v.Sprite), inOrg(v.Organization, v.Volume)
 	who := "sprite " + v.Sprite
 	switch {
 	case v.Image != "":
@@ -214,7 +215,7 @@ func (a *app) volumeUsageRows(volumes []client.VolumeUsage) (rows [][]string) {
 		rows = [][]string{nil, {"VOLUME", "OWN", "SHARED", "GETS", "PUTS"}}
 	}
 	for _, v := range volumes {
-		name := cmp.Or(v.Name, v.ID)
+		name := cmp.Or(inOrg(v.Organization, v.Name), v.ID)
 		if v.Problem != "" {
 			a.note("The figures for volume %s fall short (see `hob admin fsck`): %s", name, v.Problem)
 		}
@@ -226,7 +227,7 @@ func (a *app) volumeUsageRows(volumes []client.VolumeUsage) (rows [][]string) {
 func (a *app) usageRows(sprites ...client.SpriteUsage) [][]string {
 	rows := [][]string{{"NAME", "OWN", "CHECKPOINTS", "SHARED", "MEMORY", "GETS", "PUTS"}}
 	for _, s := range sprites {
-		if s.Name == "" {
+		if s.Name = inOrg(s.Organization, s.Name); s.Name == "" {
 			s.Name = s.ID
 		}
 		if s.Problem != "" {

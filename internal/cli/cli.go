@@ -31,6 +31,7 @@ type app struct {
 	stdout, stderr io.Writer
 
 	spriteFlag string
+	orgFlag    string
 	asJSON     bool
 
 	selected, selectedBy string // the sprite, and the .sprite file that chose it, if one did
@@ -103,7 +104,7 @@ With neither, on Linux, it starts a server on this machine when one is needed.`,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset shell variable must not fall through to the default: another sprite, or all of its disk.
-			for _, name := range []string{"sprite", "checkpoint", "path", "id", "as"} {
+			for _, name := range []string{"sprite", "checkpoint", "path", "id", "as", "org", "member"} {
 				if flag := cmd.Flags().Lookup(name); flag != nil && flag.Changed && flag.Value.String() == "" {
 					return fmt.Errorf("the value after %s is empty", strings.Replace("--"+name, "--sprite", "-s", 1))
 				}
@@ -120,7 +121,7 @@ With neither, on Linux, it starts a server on this machine when one is needed.`,
 	_ = root.RegisterFlagCompletionFunc("sprite", a.completeSprites) // fails only for a flag that does not exist
 
 	addGroup(root, "Sprites:", a.createCommand(), a.listCommand(), a.useCommand(), a.infoCommand(),
-		parent("config", "Change a sprite's settings", a.configUpdateCommand()), parent("policy", "Limit what a sprite can do", a.privilegesCommand(), a.resourcesPolicyCommand()),
+		parent("config", "Change a sprite's settings", a.configUpdateCommand(), a.spriteOwnerCommand()), parent("policy", "Limit what a sprite can do", a.privilegesCommand(), a.resourcesPolicyCommand()),
 		a.sleepCommand(), a.keepCommand(), a.restartCommand(), a.upgradeCommand(), a.destroyCommand(), a.undeleteCommand())
 	addGroup(root, "Inside a sprite:", a.execCommand(), a.consoleCommand(), a.sessionsCommand(), a.attachCommand(), a.logsCommand(), a.serviceCommand(), a.scheduleCommand(),
 		parent("file", "Copy files to and from a sprite", a.pushCommand(), a.pullCommand()), a.proxyCommand(), a.hookCommand())
@@ -131,6 +132,7 @@ With neither, on Linux, it starts a server on this machine when one is needed.`,
 		a.exportCommand(), a.importCommand())...)
 	addGroup(root, "Images and shared data:", slices.Concat([]*cobra.Command{a.imageCommand()}, a.volumeCommands(), a.bucketCommands())...)
 	addGroup(root, "For other tools:", append(slices.Concat(a.sshCommands(), a.mcpCommands()), a.envCommand())...)
+	addGroup(root, "Teams:", a.teamCommands()...)
 	addGroup(root, "Servers:", append(slices.Concat(a.hostCommands(), a.careCommands()), a.loginCommand(), a.logoutCommand(), a.tokenCommand(), a.apiCommand(),
 		a.doctorCommand(), a.versionCommand())...)
 	root.InitDefaultCompletionCmd()

@@ -14,7 +14,7 @@ import (
 func (a *app) connectorCommand() *cobra.Command {
 	return parent("connector", "Let sprites use a credential without holding it",
 		a.connectorAddCommand(), a.connectorListCommand(), a.connectorShowCommand(), a.connectorProvidersCommand(),
-		a.connectorGrantCommand(), a.connectorRevokeCommand(), a.connectorUpdateCommand(), a.connectorRemoveCommand())
+		a.connectorGrantCommand(), a.connectorRevokeCommand(), a.connectorUpdateCommand(), a.connectorOwnerCommand(), a.connectorRemoveCommand())
 }
 
 // forOrganization is withServer for a command that -s would seem to narrow, and does not.
@@ -86,7 +86,7 @@ func (a *app) printConnector(k client.Connector, err error) error {
 		{"Granted to:", connectorAudience(access)}, {"Allowed:", list(access.AllowedEndpoints)}, {"Blocked:", list(access.BlockedEndpoints)},
 		{"Asks before:", list(access.AskEndpoints)}, {"Allowed methods:", list(access.AllowedMethods)}, {"Blocked methods:", list(access.BlockedMethods)},
 		{"Allowed tools:", list(access.AllowedTools)}, {"Blocked tools:", list(access.BlockedTools)}, {"Asks before tools:", list(access.AskTools)},
-		{"Bucket:", describeBucket(k.ProviderInfo.Bucket)}, {"Rate:", rate}, {"In a sprite:", k.UsageSnippet}, {"Problem:", k.Problem},
+		{"Bucket:", describeBucket(k.ProviderInfo.Bucket)}, {"Rate:", rate}, {"Owner:", describeOwner(k.Owner)}, {"In a sprite:", k.UsageSnippet}, {"Problem:", k.Problem},
 	}
 	return a.print(k, slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })...)
 }

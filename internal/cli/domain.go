@@ -25,7 +25,7 @@ func (a *app) domainAddCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			domain, err := r.SetDomain(cmd.Context(), r.sprite, args[0], req)
+			domain, err := r.In(a.orgFlag).SetDomain(cmd.Context(), r.sprite, args[0], req)
 			if err != nil {
 				return err
 			}
@@ -39,14 +39,14 @@ func (a *app) domainAddCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().IntVar(&req.Port, "port", 0, "lead to this `port` in place of the default one")
-	return a.withJSON(cmd)
+	return a.withOrgFlag(cmd)
 }
 
 func (a *app) domainListCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
+	return a.withOrgFlag(&cobra.Command{
 		Use: "list", Aliases: []string{"ls"}, Short: "List domains: all, or with -s those of one sprite", Args: argCount(0, 0),
 		RunE: a.withServer(func(ctx context.Context, c *client.Client, _ []string) error {
-			domains, err := c.Domains(ctx)
+			domains, err := c.In(a.orgFlag).Domains(ctx)
 			if err != nil {
 				return err
 			}
@@ -65,10 +65,10 @@ func (a *app) domainListCommand() *cobra.Command {
 }
 
 func (a *app) domainRemoveCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
+	return a.withOrgFlag(&cobra.Command{
 		Use: "rm DOMAIN", Aliases: []string{"remove", "delete"}, Short: "End a domain", Args: argCount(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.withServer(func(ctx context.Context, c *client.Client, args []string) error {
-			if err := c.RemoveDomain(ctx, args[0]); err != nil {
+			if err := c.In(a.orgFlag).RemoveDomain(ctx, args[0]); err != nil {
 				return err
 			}
 			return a.print(map[string]string{"removed": args[0]}, []string{"Removed " + args[0] + "."})

@@ -49,7 +49,7 @@ Sprites reach another one as NAME.sprite.internal, which wakes it.`,
 		},
 		RunE: a.forEverySprite(chooseGrantees, func(ctx context.Context, c *client.Client, args []string) error {
 			grant.Host = strings.Join(args, "") // the server tells a range from a name
-			made, err := c.AddGrant(ctx, grant)
+			made, err := c.In(a.orgFlag).AddGrant(ctx, grant)
 			if err != nil {
 				return err
 			}
@@ -59,7 +59,7 @@ Sprites reach another one as NAME.sprite.internal, which wakes it.`,
 	cmd.Flags().StringVar(&grant.Sprite, "to-sprite", "", "`name` of the sprite to be reached")
 	cmd.Flags().IntSliceVar(&grant.Ports, "port", nil, "only this `port` (repeatable; default: all)")
 	addGranteeFlags(cmd, &grant.To)
-	return a.withJSON(cmd)
+	return a.withOrgFlag(cmd)
 }
 
 func (a *app) netForwardCommand() *cobra.Command {
@@ -71,7 +71,7 @@ func (a *app) netForwardCommand() *cobra.Command {
 		PreRunE: func(cmd *cobra.Command, _ []string) error { return checkGrantees(cmd, forward.To) },
 		RunE: a.forEverySprite(chooseGrantees, func(ctx context.Context, c *client.Client, args []string) error {
 			forward.Domains = args
-			made, err := c.AddForward(ctx, forward)
+			made, err := c.In(a.orgFlag).AddForward(ctx, forward)
 			if err != nil {
 				return err
 			}
@@ -81,14 +81,14 @@ func (a *app) netForwardCommand() *cobra.Command {
 	cmd.Flags().StringVar(&forward.Proxy, "proxy", "", "http or https `URL` of the proxy")
 	_ = cmd.MarkFlagRequired("proxy") // fails only for a flag that does not exist
 	addGranteeFlags(cmd, &forward.To)
-	return a.withJSON(cmd)
+	return a.withOrgFlag(cmd)
 }
 
 func (a *app) netGrantsCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
+	return a.withOrgFlag(&cobra.Command{
 		Use: "grants", Aliases: []string{"forwards"}, Short: "List the private grants and forwards", Args: argCount(0, 0),
 		RunE: a.forEverySprite("grants are listed for all sprites", func(ctx context.Context, c *client.Client, _ []string) error {
-			all, err := c.Grants(ctx)
+			all, err := c.In(a.orgFlag).Grants(ctx)
 			if err != nil {
 				return err
 			}
@@ -108,10 +108,10 @@ func (a *app) netGrantsCommand() *cobra.Command {
 }
 
 func (a *app) netRevokeCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
+	return a.withOrgFlag(&cobra.Command{
 		Use: "revoke ID", Short: "End a private grant or a forward, and the connections that rely on it", Args: argCount(1, 1),
 		RunE: a.forEverySprite("a grant is revoked for all its sprites", func(ctx context.Context, c *client.Client, args []string) error {
-			if err := c.RevokeGrant(ctx, args[0]); err != nil {
+			if err := c.In(a.orgFlag).RevokeGrant(ctx, args[0]); err != nil {
 				return err
 			}
 			return a.print(map[string]string{"revoked": args[0]}, []string{"Revoked " + args[0] + "."})

@@ -188,6 +188,7 @@ func describe(s client.Sprite) [][]string {
 		{"Disk:", disk},
 		{"Volumes:", describeVolumes(s)},
 		{"Safeguards:", safeguards(s)},
+		{"Owner:", describeOwner(s.Owner)},
 		{"Image:", s.Image},
 		{"Host:", s.Host},
 		{"URL:", s.URL},

@@ -68,7 +68,7 @@ func (a *app) openSSH(ctx context.Context, named, options, command []string) err
 	if err := host.save(); err != nil {
 		return err
 	}
-	options = append(options, "-F", host.configPath(), "-l", r.sprite, "--", host.alias)
+	options = append(options, "-F", host.configPath(), "-l", r.sprite+host.userSuffix, "--", host.alias)
 	ssh := exec.CommandContext(ctx, program, append(options, command...)...)
 	ssh.Stdin, ssh.Stdout, ssh.Stderr = a.stdin, a.stdout, a.stderr
 	signals, stop := notify(os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)

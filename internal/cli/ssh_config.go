@@ -102,7 +102,7 @@ func (a *app) configureSSH(ctx context.Context, host sshHost, file string) (err 
 	}
 	target := host.alias
 	if host.sprite == "" {
-		target = "NAME@" + target
+		target = "NAME" + host.userSuffix + "@" + target
 	}
 	return a.print(result, []string{fmt.Sprintf("%s includes %s.", file, host.configPath())},
 		[]string{fmt.Sprintf("`ssh %s` now reaches %s on %s.", target, reachOf(host.key), c.URL())})

@@ -39,10 +39,11 @@ type sshHost struct {
 	viaProxy     bool
 
 	// prepare sets these.
-	folder  string
-	hostKey ssh.PublicKey
-	key     client.SSHKey
-	stanza  string
+	folder     string
+	userSuffix string
+	hostKey    ssh.PublicKey
+	key        client.SSHKey
+	stanza     string
 }
 
 // sessionAlias names the stanza that `hob ssh` uses for a server. Nothing includes it.
@@ -68,6 +69,9 @@ func (h *sshHost) prepare(ctx context.Context, c *client.Client) error {
 	if h.hostKey, _, _, _, err = ssh.ParseAuthorizedKey([]byte(server.HostKey)); err != nil {
 		return fmt.Errorf("the server's host key: %w", err)
 	}
+	if h.userSuffix = server.UserSuffix; h.userSuffix != "" && !sshAlias.MatchString("name"+h.userSuffix) { // it goes into ssh's configuration
+		return fmt.Errorf("the server gave %.80q as the end of a user name, which it cannot be", h.userSuffix)
+	}
 	isOwnKey := h.identity == ""
 	if isOwnKey {
 		h.identity = filepath.Join(h.folder, "id_ed25519")
@@ -82,7 +86,7 @@ func (h *sshHost) prepare(ctx context.Context, c *client.Client) error {
 		"ForwardAgent "+map[bool]string{true: "yes", false: "no"}[h.forwardAgent], "ForwardX11 no",
 		"Ciphers aes128-gcm@openssh.com,aes128-ctr", "ServerAliveInterval 30")
 	if h.sprite != "" {
-		lines = append(lines, "User "+h.sprite)
+		lines = append(lines, "User "+h.sprite+h.userSuffix)
 	}
 	if h.stanza = "Host " + h.alias + "\n  " + strings.Join(lines, "\n  ") + "\n"; q.err != nil {
 		return q.err

@@ -30,6 +30,7 @@ type Connection struct {
 	Account     Account   `json:"account,omitzero"`
 	Scopes      []string  `json:"scopes,omitempty"`
 	CreatedBy   string    `json:"created_by,omitempty"` // a token's id
+	Owner       string    `json:"owner,omitempty"`      // the id of the member with whom it ends
 	CreatedAt   time.Time `json:"created_at"`
 	UpdatedAt   time.Time `json:"updated_at"`
 	ExpiresAt   time.Time `json:"expires_at,omitzero"` // of the present secret

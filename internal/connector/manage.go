@@ -11,7 +11,7 @@ import (
 )
 
 // Caller is who manages connectors.
-type Caller struct{ Org, TokenID string }
+type Caller struct{ Org, TokenID, Member string }
 
 // Draft is a connection that has no secret yet.
 type Draft struct {
@@ -34,7 +34,7 @@ func (r *Registry) connection(by Caller, d Draft) (c Connection, err error) {
 	}
 	c = Connection{
 		ID: newID(), Provider: p.ID, Name: strings.TrimSpace(d.Name), Description: strings.TrimSpace(d.Description),
-		Placeholder: newPlaceholder(p), Variables: p.Variables, CreatedBy: by.TokenID,
+		Placeholder: newPlaceholder(p), Variables: p.Variables, CreatedBy: by.TokenID, Owner: by.Member,
 	}
 	if p.ID == NamedSecret {
 		c.Variables = append([]string{c.Name}, d.Variables...)

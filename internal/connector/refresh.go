@@ -72,6 +72,9 @@ func (r *Registry) Rejected(org, id string, secret Secret) {
 // Secret implements Source.
 func (r *Registry) Secret(ctx context.Context, org, id string) (Secret, error) {
 	v := r.vault(org)
+	if err := v.checkOwner(ctx, id); err != nil {
+		return Secret{}, err
+	}
 	e, f, err := v.current(id)
 	if err != nil {
 		return Secret{}, err

@@ -48,6 +48,7 @@ var _ Source = (*Registry)(nil)
 // vault is one organization's part of a Registry.
 type vault struct {
 	*Registry
+	org      string
 	document *catalog.Document[record]
 
 	mu        sync.Mutex
@@ -93,7 +94,7 @@ func (r *Registry) vault(org string) *vault {
 	if r.vaults[org] == nil {
 		document := catalog.NewDocument[record](r.catalog, org+"/connectors")
 		document.Consequence = "the connectors cannot be read, so no sprite can use one"
-		r.vaults[org] = &vault{Registry: r, document: document, refreshes: map[string]*refreshState{}}
+		r.vaults[org] = &vault{Registry: r, org: org, document: document, refreshes: map[string]*refreshState{}}
 	}
 	return r.vaults[org]
 }
@@ -112,6 +113,9 @@ func (r *Registry) Connections(org string) ([]*Connection, <-chan struct{}) {
 
 // Hold keeps what Source gives up to date with other hosts' changes, until release. It may wait briefly.
 func (r *Registry) Hold(org string) (release func()) { return r.vault(org).document.Hold() }
+
+// Await waits briefly for an organization's record, if this host has never read it.
+func (r *Registry) Await(org string) { r.vault(org).document.Known() }
 
 // List reads the connections from the store, oldest first.
 func (r *Registry) List(ctx context.Context, org string) ([]*Connection, error) {

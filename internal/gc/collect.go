@@ -90,7 +90,7 @@ func (c *Collector) Collect(ctx context.Context) (Collected, error) {
 	if err != nil && errors.Is(c.Catalog.ConfirmCollection(ctx, ours), catalog.ErrSuperseded) {
 		return result, catalog.ErrSuperseded // the other may have deleted a pack that this one was to shrink
 	}
-	return result, errors.Join(err, c.endLoans(ctx, found), c.Catalog.DropPurgedDomains(ctx), c.forgoHeadless(ctx, found, listed), c.dropKits(ctx, found, listed), c.Catalog.Recount(ctx, catalog.DefaultOrg))
+	return result, errors.Join(err, c.endLoans(ctx, found), c.Catalog.DropPurgedDomains(ctx), c.forgoHeadless(ctx, found, listed), c.dropKits(ctx, found, listed), c.Catalog.RecountAll(ctx))
 }
 
 // inventory is all that a collection may delete, by the id of the head that it belongs to.

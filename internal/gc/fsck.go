@@ -32,6 +32,7 @@ type Victim struct {
 	ID, Sprite, Image, Volume string
 	Deleted, Disk, Memory     bool
 	Checkpoints               []string
+	Organization              string // empty for the default one
 }
 
 type inspection struct {
@@ -170,7 +171,7 @@ func (in *inspection) count(d *catalog.Dossier) {
 }
 
 func (in *inspection) victim(d *catalog.Dossier) Victim {
-	v := Victim{ID: d.Head.ID, Sprite: cmp.Or(d.Head.Name, in.names[d.Head.ID])}
+	v := Victim{ID: d.Head.ID, Sprite: cmp.Or(d.Head.Name, in.names[d.Head.ID]), Organization: otherOrg(d.Head)}
 	if d.Head.Volume != nil {
 		v.Volume, v.Deleted = d.Head.Volume.Name, d.Head.Deleted
 	} else if v.Deleted = v.Sprite != "" && d.Head.Deleted; v.Sprite == "" {

@@ -16,9 +16,10 @@ import (
 // SpriteUsage is what one sprite keeps in the store beyond its image, in bytes as stored.
 type SpriteUsage struct {
 	ID, Name        string
-	OwnBytes        int64 // its disk
-	CheckpointBytes int64 // what only its checkpoints and pins keep
-	SharedBytes     int64 // of both, what an ancestor that still exists wrote; not part of the two above
+	Organization    string // empty for the default one
+	OwnBytes        int64  // its disk
+	CheckpointBytes int64  // what only its checkpoints and pins keep
+	SharedBytes     int64  // of both, what an ancestor that still exists wrote; not part of the two above
 	MemoryBytes     int64
 	Checkpoints     int
 	Gets, Puts      int64
@@ -33,6 +34,14 @@ type Usage struct {
 	SpriteBytes, ImageBytes, DeletedBytes, OtherBytes int64
 	StoredBytes                                       int64
 	Objects                                           int
+}
+
+// otherOrg names a head's organization, unless that is the default one.
+func otherOrg(head catalog.Head) string {
+	if head.Org == catalog.DefaultOrg {
+		return ""
+	}
+	return head.Org
 }
 
 // origin is what kind of head wrote a pack.
@@ -127,7 +136,9 @@ func (s *survey) all(ctx context.Context, progress Progress) (usage Usage, err e
 		*kind.total = total.Load()
 	}
 	for _, list := range [][]SpriteUsage{usage.Sprites, usage.Volumes} {
-		slices.SortFunc(list, func(a, b SpriteUsage) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID)) })
+		slices.SortFunc(list, func(a, b SpriteUsage) int {
+			return cmp.Or(cmp.Compare(a.Organization, b.Organization), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
+		})
 	}
 
 	progress("listing the store")
@@ -218,7 +229,7 @@ func (s *survey) measure(ctx context.Context, id string, total *atomic.Int64) (u
 
 func (s *survey) measureOnce(ctx context.Context, d *catalog.Dossier, total *atomic.Int64) (usage SpriteUsage, flaws []*flaw, err error) {
 	head := d.Head
-	usage = SpriteUsage{ID: head.ID, Name: head.Name, Checkpoints: len(d.History.Checkpoints), Gets: head.Requests.Gets, Puts: head.Requests.Puts}
+	usage = SpriteUsage{ID: head.ID, Name: head.Name, Organization: otherOrg(head), Checkpoints: len(d.History.Checkpoints), Gets: head.Requests.Gets, Puts: head.Requests.Puts}
 	if head.Volume != nil {
 		usage.Name = head.Volume.Name
 	}

@@ -25,8 +25,7 @@ type choice struct {
 
 // DefaultName is the image of the sprites that name none. Another host's change shows within seconds.
 func (l *Library) DefaultName(org string) string {
-	chosen, _ := l.choices.Of(org).Cached()
-	return cmp.Or(chosen.Default, Base)
+	return cmp.Or(l.choices.Of(org).Known().Default, Base)
 }
 
 // SetDefault makes an image the default, which lets every token of the organization use it.
@@ -46,7 +45,7 @@ func (l *Library) SetDefault(ctx context.Context, caller auth.Principal, name st
 		c.Default = image.Name
 		return nil
 	})
-	if err == nil {
+	if err == nil && caller.Org == catalog.DefaultOrg {
 		l.opts.Pool.Prefer(image)
 	}
 	return image, fromCatalog(name, err)

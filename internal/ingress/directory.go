@@ -3,6 +3,7 @@ package ingress
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -26,6 +27,8 @@ const (
 	guessRate = 5
 	knownRate = 50
 	rosterAge = time.Minute
+	// maxRosters bounds the listings in each rosterAge, whatever the number of organizations.
+	maxRosters = 64
 )
 
 // directory finds sprites for visitors who have not been judged yet, so it bounds what they can ask of the store.
@@ -38,9 +41,14 @@ type directory struct {
 	flights        singleflight.Group
 	guesses, known *rate.Limiter
 
-	mu       sync.Mutex
-	roster   map[string]bool // the default organization's names, as of the last flood
-	rosterAt time.Time
+	mu      sync.Mutex
+	rosters map[string]roster // by organization
+}
+
+// roster is an organization's names, as of the last flood.
+type roster struct {
+	at    time.Time
+	names map[string]bool // nil if the store could not be listed
 }
 
 type lookup struct {
@@ -57,6 +65,7 @@ type reread struct {
 
 func newDirectory(sprites Sprites, c *catalog.Catalog) *directory {
 	d := &directory{sprites: sprites, catalog: c, guesses: rate.NewLimiter(guessRate, 10*guessRate), known: rate.NewLimiter(knownRate, 10*knownRate)}
+	d.rosters = map[string]roster{}
 	d.lookups, _ = lru.New[sprite.Ref, lookup](maxLookups) // fails only for a size below one
 	d.rereads, _ = lru.New[string, reread](maxLookups)
 	return d
@@ -114,9 +123,9 @@ func (d *directory) afford(ctx context.Context, ref sprite.Ref, known bool) erro
 		if d.guesses.Allow() {
 			return nil
 		}
-		if roster := d.currentRoster(ctx); roster == nil || ref.Org != catalog.DefaultOrg {
+		if names := d.currentRoster(ctx, ref.Org); names == nil {
 			return errServerBusy
-		} else if !roster[ref.Name] {
+		} else if !names[ref.Name] {
 			return sprite.ErrNotFound
 		}
 	}
@@ -126,19 +135,21 @@ func (d *directory) afford(ctx context.Context, ref sprite.Ref, known bool) erro
 	return nil
 }
 
-// currentRoster returns nil if the store could not be listed.
-func (d *directory) currentRoster(ctx context.Context) map[string]bool {
+// currentRoster returns nil if the store could not be listed, or too many organizations' names are being guessed.
+func (d *directory) currentRoster(ctx context.Context, org string) map[string]bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if time.Since(d.rosterAt) >= rosterAge {
-		d.roster = map[string]bool{}
-		for name, err := range d.catalog.Names(ctx, catalog.DefaultOrg) {
-			if d.roster[name] = true; err != nil {
-				d.roster = nil
-				break
-			}
-		}
-		d.rosterAt = time.Now()
+	maps.DeleteFunc(d.rosters, func(_ string, r roster) bool { return time.Since(r.at) >= rosterAge })
+	if r, ok := d.rosters[org]; ok || len(d.rosters) >= maxRosters && org != catalog.DefaultOrg {
+		return r.names
 	}
-	return d.roster
+	names := map[string]bool{}
+	for name, err := range d.catalog.Names(ctx, org) {
+		if names[name] = true; err != nil {
+			names = nil
+			break
+		}
+	}
+	d.rosters[org] = roster{time.Now(), names}
+	return names
 }

@@ -71,10 +71,12 @@ func (in *Ingress) SetDomain(ctx context.Context, by auth.Principal, name, via s
 	defer cancel()
 	err = in.Catalog.ChangeDomain(ctx, host, func(current catalog.Domain) (catalog.Domain, error) {
 		switch before = current; {
-		case current.Host != "" && !in.mayChange(ctx, by, current):
+		case current.Host != "" && !in.mayChange(ctx, by, current) && (!by.IsOperator() || current.Org != to.Org):
 			return now, errorf(sprite.ErrConflict, "%s leads to a sprite that this token may not use", host)
+		case current.Host == "" && by.Org != catalog.DefaultOrg: // it could be another's, or one that the API goes by
+			return now, errorf(auth.ErrForbidden, "only the operator can add a domain; ask them to run this with --org %s, and then you can repoint it", by.Org)
 		case current.Host == "" && !by.Admin: // nothing proves that the caller owns the name
-			return now, errorf(auth.ErrForbidden, "a token with a prefix or an expiry can repoint a domain but not add one; use one with neither")
+			return now, errorf(auth.ErrForbidden, "a member, or a token with a prefix or an expiry, can repoint a domain but not add one; use an admin's token with neither")
 		case current.Host == "" && in.domains.count() >= maxDomains:
 			return now, errorf(sprite.ErrConflict, "the server has its limit of %d domains; remove one first", maxDomains)
 		}
@@ -97,7 +99,7 @@ func (in *Ingress) RemoveDomain(ctx context.Context, by auth.Principal, name str
 	err = in.Catalog.ChangeDomain(ctx, host, func(current catalog.Domain) (catalog.Domain, error) {
 		if in.mayChange(ctx, by, current) {
 			return catalog.Domain{}, nil
-		} else if _, err := in.Catalog.Domain(ctx, host); by.Admin && errors.Is(err, catalog.ErrDamaged) {
+		} else if _, err := in.Catalog.Domain(ctx, host); by.IsOperator() && errors.Is(err, catalog.ErrDamaged) {
 			return catalog.Domain{}, nil
 		}
 		return current, errorf(sprite.ErrNotFound, "there is no domain %s; see `hob domain list`", host)
@@ -138,7 +140,7 @@ func (in *Ingress) Domains(ctx context.Context, by auth.Principal) ([]ListedDoma
 func (in *Ingress) describeDomain(ctx context.Context, by auth.Principal, host string) (ListedDomain, error) {
 	domain, err := in.Catalog.Domain(ctx, host)
 	switch damaged := errors.Is(err, catalog.ErrDamaged); {
-	case damaged && by.Admin:
+	case damaged && by.IsOperator():
 		return ListedDomain{catalog.Domain{Host: host}, "its record is damaged; add it again, or remove it"}, nil
 	case err != nil && !damaged && !errors.Is(err, catalog.ErrNotFound):
 		return ListedDomain{}, err

@@ -3,7 +3,6 @@
 package ingress
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -68,6 +67,7 @@ type Ingress struct {
 
 // New reads the list of custom domains, and no sprite.
 func New(ctx context.Context, opts Options) (*Ingress, error) {
+	opts.OrgID = opts.Catalog.OrgID
 	in := &Ingress{Options: opts, limits: defaultLimits, directory: newDirectory(opts.Sprites, opts.Catalog), domains: newDomains(opts.Catalog)}
 	return in, in.domains.list(ctx)
 }
@@ -123,15 +123,16 @@ func (in *Ingress) mayBeSprite(host string) bool {
 
 func (in *Ingress) locate(ctx context.Context, host string) (p place, err error) {
 	var ok bool
-	var id string
-	if p.address, ok = in.parse(host); !ok {
-		domain, err := in.domains.find(ctx, host)
-		if p.custom = host; err != nil {
-			return p, err
-		}
-		p.address, id = address{sprite.Ref{Org: domain.Org, Name: domain.Sprite}, domain.Port}, domain.SpriteID
+	if p.address, ok = in.parse(host); ok {
+		p.Ref, p.settings, err = in.directory.findLabelled(ctx, p.Name)
+		return p, err
 	}
-	if p.settings, err = in.directory.find(ctx, p.Ref); err == nil && cmp.Or(id, p.settings.ID) != p.settings.ID {
+	domain, err := in.domains.find(ctx, host)
+	if p.custom = host; err != nil {
+		return p, err
+	}
+	p.address = address{sprite.Ref{Org: domain.Org, Name: domain.Sprite}, domain.Port}
+	if p.settings, err = in.directory.find(ctx, p.Ref); err == nil && domain.SpriteID != p.settings.ID {
 		err = sprite.ErrNotFound
 	}
 	return p, err

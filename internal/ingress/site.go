@@ -29,6 +29,8 @@ type Site struct {
 	APIHosts []string // names that are never a sprite's
 	// OnDemand says that each name gets a certificate of its own.
 	OnDemand bool
+	// OrgID gives the id of an organization other than the default one.
+	OrgID func(org string) string
 }
 
 type address struct {
@@ -52,6 +54,9 @@ func (s Site) authority(host string) string {
 // hostFor gives the port 0 to a name that itself starts like a port, so no sprite can take another's host.
 // A label such as 80--web is reserved by IDNA and cannot be certified, so where that matters it is written 080--web.
 func (s Site) hostFor(a address) string {
+	if a.Org != catalog.DefaultOrg {
+		a.Name += "-" + s.OrgID(a.Org)
+	}
 	host := a.Name
 	if a.port != 0 || portedLabel.MatchString(a.Name) || isSandboxLabel(a.Name) {
 		host = strconv.Itoa(a.port) + "--" + host
@@ -59,27 +64,23 @@ func (s Site) hostFor(a address) string {
 	if s.OnDemand && reservedLabel.MatchString(host) {
 		host = fmt.Sprintf("%03d--%s", a.port, a.Name)
 	}
-	if a.Org != catalog.DefaultOrg {
-		host += "." + a.Org
-	}
 	return host + "." + s.Domain
 }
 
-// parse accepts only what hostFor writes, with OnDemand or without.
+// parse accepts only what hostFor writes, with OnDemand or without. The name is the whole of NAME-ID, as if in the default
+// organization: findLabelled settles whose it is.
 func (s Site) parse(host string) (a address, ok bool) {
-	labels, ok := strings.CutSuffix(host, "."+s.Domain)
+	label, ok := strings.CutSuffix(host, "."+s.Domain)
 	if !ok || s.IsAPIHost(host) {
 		return address{}, false
 	}
-	if a.Name, a.Org, ok = strings.Cut(labels, "."); !ok {
-		a.Org = catalog.DefaultOrg
-	}
+	a.Ref = sprite.Ref{Org: catalog.DefaultOrg, Name: label}
 	if parts := portedLabel.FindStringSubmatch(a.Name); parts != nil {
 		port, _ := strconv.ParseUint(parts[1], 10, 16)
 		a.port, a.Name = int(port), parts[2]
 	}
 	isWritten := Site{Domain: s.Domain}.hostFor(a) == host || Site{Domain: s.Domain, OnDemand: true}.hostFor(a) == host
-	return a, sprite.CheckName(a.Name) == nil && dnsLabel.MatchString(a.Org) && isWritten
+	return a, sprite.CheckName(a.Name) == nil && isWritten
 }
 
 func (s Site) signInHost() string { return signInLabel + "." + s.Domain }

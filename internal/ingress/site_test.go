@@ -17,7 +17,6 @@ func TestEachAddressHasOneHost(t *testing.T) {
 	for host, want := range map[string]address{
 		"web": {refOf("web"), 0}, "3000--web": {refOf("web"), 3000}, "my--app": {refOf("my--app"), 0}, "123": {refOf("123"), 0},
 		"0--3000--web": {refOf("3000--web"), 0}, "80--3000--web": {refOf("3000--web"), 80}, "65535--" + longest: {refOf(longest), 65535},
-		"80--web.acme": {sprite.Ref{Org: "acme", Name: "web"}, 80},
 	} {
 		got, _ := aSite.parse(hostOf(strings.ToUpper(host) + ".hob.test.:443"))
 		equal(t, host, got, want)
@@ -25,7 +24,7 @@ func TestEachAddressHasOneHost(t *testing.T) {
 		label, _, _ := strings.Cut(host, ".")
 		equal(t, host+" fits in DNS", len(label) <= 63, true)
 	}
-	for _, host := range []string{"id", "api", "0--web", "0080--web", "008--web", "000--web", "65536--web", "80--", "web.default", "a.b.web", "we_b", ""} {
+	for _, host := range []string{"id", "api", "0--web", "0080--web", "008--web", "000--web", "65536--web", "80--", "web.default", "web.acme", "a.b.web", "we_b", ""} {
 		if got, ok := aSite.parse(host + ".hob.test"); ok {
 			t.Errorf("%s is taken for %v", host, got)
 		}

@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"time"
 
 	"github.com/hob/hob/internal/approval"
 	"github.com/hob/hob/internal/door/sprites"
@@ -14,7 +15,11 @@ func (s *server) openApprovals(ctx context.Context) error {
 	}
 	courier := approval.NewCourier(approval.CourierOptions{Settings: settings, Server: s.hostName, Log: s.log})
 	s.onClose(courier.Close)
-	queue := approval.NewQueue(approval.Options{Timeout: settings.Timeout, Notify: courier.Notify, Log: s.log})
+	founded := func(name string) time.Time {
+		org, _ := s.catalog.KnownOrg(name)
+		return org.CreatedAt
+	}
+	queue := approval.NewQueue(approval.Options{Timeout: settings.Timeout, Founded: founded, Notify: courier.Notify, Log: s.log})
 	s.outbound.Approvals = sprites.Approvals{Queue: queue, Settings: settings, Courier: courier}
 	return nil
 }

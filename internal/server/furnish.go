@@ -18,6 +18,7 @@ func (s *server) listConnectors(subject policy.Subject, w http.ResponseWriter, _
 
 // placeholders gives a variable that several connectors want to the oldest.
 func (s *server) placeholders(subject policy.Subject) (env []string, changed <-chan struct{}) {
+	s.outbound.Connectors.Registry.Await(subject.Org) // or a first command could run without its variables
 	connections, changed := s.outbound.Connectors.Registry.Connections(subject.Org)
 	taken := map[string]bool{}
 	for _, c := range connections {

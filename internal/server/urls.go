@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/sprite"
-	"github.com/hob/hob/internal/team"
 )
 
 func (s *server) site() ingress.Site {
 	urls := s.config.URLs
 	site := ingress.Site{Domain: s.config.Domain, Scheme: "http", Port: cmp.Or(urls.Port, s.front.address.Port), APIHosts: urls.APIHosts}
+	site.OrgID = func(org string) string { return s.catalog.OrgID(org) }
 	site.OnDemand = s.config.TLS.Mode == "auto"
 	if s.config.TLS.Mode == "proxy" {
 		site.Port = cmp.Or(urls.Port, 443)
@@ -24,9 +23,7 @@ func (s *server) site() ingress.Site {
 	return site
 }
 
-func (s *server) spriteURL(name string) string {
-	return s.site().URL(sprite.Ref{Org: catalog.DefaultOrg, Name: name}, 0)
-}
+func (s *server) spriteURL(ref sprite.Ref) string { return s.site().URL(ref, 0) }
 
 // openDoors begins to serve the API, and sprites' URLs in front of it.
 func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error) {
@@ -34,14 +31,13 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 		s.log.Warn("every visitor will have the reverse proxy's address, and they will share one address's limits; set --trusted-proxy")
 	}
 	api.Refusing = dismiss
-	api.Teams = &team.Teams{Catalog: s.catalog, Tokens: s.tokens}
 	api.Ingress, err = ingress.New(ctx, ingress.Options{
 		Site: s.site(), Sprites: api.Sprites, Tokens: s.tokens, Catalog: s.catalog, TrustedProxies: s.config.URLs.TrustedProxies, Log: s.log,
 	})
 	if err != nil {
 		return err
 	}
-	for _, open := range []func(context.Context, *sprites.Options) error{s.openRegistries, s.openRecipes, s.openBuilds, s.openVolumes, s.openSSH} {
+	for _, open := range []func(context.Context, *sprites.Options) error{s.openRegistries, s.openRecipes, s.openBuilds, s.openVolumes, s.openSSH, s.openTeams} {
 		if err := open(ctx, &api); err != nil {
 			return err
 		}

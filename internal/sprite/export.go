@@ -88,6 +88,7 @@ func (m *Manager) manifestOf(ctx context.Context, settings Settings, seed catalo
 		}
 	}
 	settings.Sandbox = nil // it has tokens, and an import is no sandbox
+	settings.Owner = ""    // whoever imports it owns that
 	manifest = archive.Manifest{Settings: settings, History: seed.History}
 	for i, c := range manifest.History.Checkpoints {
 		state := states[disk.Root(c.Root)]

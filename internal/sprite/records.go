@@ -91,6 +91,9 @@ func (m *Manager) CreateFrom(ctx context.Context, image catalog.Image, settings 
 
 // checkFree spares a machine for a name that is taken. The store has the last word.
 func (m *Manager) checkFree(ctx context.Context, ref Ref) error {
+	if err := m.checkHostable(ctx, ref); err != nil {
+		return err
+	}
 	unlock, err := m.names.lock(ctx, ref)
 	if err != nil {
 		return err

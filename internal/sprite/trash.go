@@ -178,7 +178,7 @@ func (m *Manager) Undelete(ctx context.Context, ref Ref, id, as string) (Info, e
 		return Info{}, err
 	}
 	defer done()
-	info, err := m.succeed(ctx, deleted[0].ID, settings, name)
+	info, err := m.succeed(ownedBy(ctx, settings.Owner), deleted[0].ID, settings, name)
 	if err != nil {
 		return info, err
 	}

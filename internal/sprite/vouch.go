@@ -29,7 +29,7 @@ func noteMaker(ctx context.Context, s *Settings, name string) {
 	} else if name != s.Name {
 		s.NamedWithin = ""
 	}
-	s.CountedFor = callerOf(ctx).Maker()
+	s.CountedFor, s.Owner = callerOf(ctx).Maker(), newOwner(ctx)
 	keepOwnLabel(ctx, s)
 }
 

@@ -82,7 +82,7 @@ func (r *Registry) describe(ctx context.Context, by auth.Principal, req Request)
 	}
 	key := Key{
 		ID: strings.ToLower(rand.Text()[:12]), Name: cmp.Or(req.Name, comment), Public: public.Marshal(), Sprite: req.Sprite,
-		Token: r.tokens.LastingGrant(by), CreatedAt: time.Now().UTC().Truncate(time.Second), ExpiresAt: req.ExpiresAt.UTC(),
+		Token: r.tokens.LastingGrant(by), Member: by.Member, CreatedAt: time.Now().UTC().Truncate(time.Second), ExpiresAt: req.ExpiresAt.UTC(),
 	}
 	if key.Sprite == "" && req.Prefix == "" {
 		key.Sprite = by.Sprite
@@ -138,7 +138,9 @@ func (r *Registry) makeRoom(ctx context.Context, by auth.Principal, rec *record)
 	return check()
 }
 
-func (k Key) isVisibleTo(by auth.Principal) bool { return by.Admin || k.Token.TokenID == by.TokenID }
+func (k Key) isVisibleTo(by auth.Principal) bool {
+	return by.Admin || k.Token.TokenID == by.TokenID || by.ManagesOwn && k.Member == by.Member
+}
 
 func visibleTo(by auth.Principal, keys []Key) []Key {
 	return slices.DeleteFunc(slices.Clone(keys), func(key Key) bool { return !key.isVisibleTo(by) })

@@ -37,6 +37,7 @@ type Key struct {
 	Sprite    string     `json:"sprite,omitempty"`
 	SpriteID  string     `json:"sprite_id,omitempty"`
 	Token     auth.Grant `json:"token"`
+	Member    string     `json:"member,omitempty"` // whose that token is
 	CreatedAt time.Time  `json:"created_at"`
 	ExpiresAt time.Time  `json:"expires_at,omitzero"`
 }
@@ -53,6 +54,7 @@ type Sprites interface {
 // Registry is one host's view of the keys. It is safe for concurrent use.
 type Registry struct {
 	documents *catalog.OrgDocuments[record]
+	catalog   *catalog.Catalog
 	tokens    *auth.Tokens
 	sprites   Sprites
 }
@@ -60,7 +62,7 @@ type Registry struct {
 // Open reads the keys, so that they go on working if the store does not.
 func Open(ctx context.Context, records *catalog.Catalog, tokens *auth.Tokens, sprites Sprites) (*Registry, error) {
 	documents, err := catalog.NewOrgDocuments[record](ctx, records, "ssh-keys", "the SSH keys cannot be read, so none is accepted")
-	return &Registry{documents, tokens, sprites}, err
+	return &Registry{documents, records, tokens, sprites}, err
 }
 
 // Hold keeps this host's copy of the keys fresh until release.

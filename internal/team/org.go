@@ -14,6 +14,9 @@ func (t *Teams) CreateOrg(ctx context.Context, by auth.Principal, name string) (
 	if err := needOperator(by); err != nil {
 		return org, "", token, err
 	}
+	if err := t.checkNoRemains(ctx, name); err != nil {
+		return org, "", token, err
+	}
 	switch org, err = t.Catalog.CreateOrg(ctx, name); {
 	case errors.Is(err, catalog.ErrOrgTaken):
 		return org, "", token, fail(ErrConflict, "%v", err)
@@ -44,12 +47,12 @@ func (t *Teams) Org(ctx context.Context, by auth.Principal, name string) (catalo
 	}
 	org, err := t.Catalog.Org(ctx, name)
 	if errors.Is(err, catalog.ErrNotFound) {
-		err = fail(ErrNotFound, "there is no organization named %.80q; `hob org list --server` shows them", name)
+		err = fail(ErrNotFound, "there is no organization named %.80q; `hob org list` shows them", name)
 	}
 	return org, err
 }
 
-// ActIn returns whom the operator is when they mint a token in an organization.
+// ActIn returns whom the operator is when they act in an organization.
 func (t *Teams) ActIn(ctx context.Context, by auth.Principal, name string) (auth.Principal, error) {
 	if err := needOperator(by); err != nil || name == by.Org {
 		return by, err

@@ -7,6 +7,10 @@ import (
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/connector"
+	"github.com/hob/hob/internal/grants"
+	"github.com/hob/hob/internal/sshkey"
+	"github.com/hob/hob/internal/vault"
 )
 
 var (
@@ -20,8 +24,12 @@ var (
 
 // Teams is safe for concurrent use.
 type Teams struct {
-	Catalog *catalog.Catalog
-	Tokens  *auth.Tokens
+	Catalog    *catalog.Catalog
+	Tokens     *auth.Tokens
+	Keys       *sshkey.Registry
+	Connectors *connector.Registry
+	Secrets    *vault.Vault
+	Grants     *grants.Registry
 }
 
 func needOperator(by auth.Principal) error {

@@ -32,7 +32,7 @@ type Door struct {
 }
 
 // New returns a Door. url gives the address of the sprite with that name.
-func New(url func(name string) string, connectors connector.Source, log *slog.Logger) *Door {
+func New(url func(sprite.Ref) string, connectors connector.Source, log *slog.Logger) *Door {
 	return &Door{routes: sprites.ForSelf(url, connectors, log), budgets: newBudgets()}
 }
 

@@ -136,6 +136,9 @@ func (d *door) getApprovalSettings(r *request) error {
 }
 
 func (d *door) setApprovalTimeout(r *request) error {
+	if err := r.notForMembers("the settings of approvals"); err != nil {
+		return err
+	}
 	var body client.ApprovalSettings
 	if err := r.decode(&body); err != nil {
 		return err
@@ -145,6 +148,9 @@ func (d *door) setApprovalTimeout(r *request) error {
 }
 
 func (d *door) setApprovalWebhook(r *request) error {
+	if err := r.notForMembers("the settings of approvals"); err != nil {
+		return err
+	}
 	var body client.Webhook
 	if err := r.decode(&body); err != nil {
 		return err
@@ -157,5 +163,8 @@ func (d *door) setApprovalWebhook(r *request) error {
 }
 
 func (d *door) removeApprovalWebhook(r *request) error {
+	if err := r.notForMembers("the settings of approvals"); err != nil {
+		return err
+	}
 	return r.replyDone(d.Approvals.Settings.RemoveWebhook(r.Context(), r.caller.Org))
 }

@@ -34,7 +34,7 @@ func (d *door) careRoutes() {
 	d.route(policy.ToRead, "GET", oneSprite+"/usage", d.spriteUsage)
 	d.route(policy.ToOperate, "GET", "/v1/admin/usage", d.storeUsage)
 	d.route(policy.ToOperate, "POST", "/v1/admin/gc", d.collect)
-	d.route(policy.ToOperate, "POST", "/v1/admin/fsck", d.fsck)
+	d.route(policy.ToOperate, "POST", "/v1/admin/fsck", d.inAnyOrg(d.fsck))
 	d.route(policy.ToOperate, "POST", "/v1/admin/backup", d.backup)
 }
 
@@ -100,7 +100,7 @@ func (d *door) collect(r *request) error {
 	})
 }
 
-func (d *door) fsck(r *request) error {
+func (d *door) fsck(r *request, org string) error {
 	name := r.URL.Query().Get("sprite")
 	if r.URL.Query().Has("sprite") {
 		if err := sprite.CheckName(name); err != nil {
@@ -108,7 +108,7 @@ func (d *door) fsck(r *request) error {
 		}
 	}
 	return streamJob(r, func(ctx context.Context, progress gc.Progress) (client.FsckReport, error) {
-		found, err := d.Care.Check(ctx, r.caller.Org, name, progress)
+		found, err := d.Care.Check(ctx, org, name, progress)
 		report := client.FsckReport{
 			Sprites: found.Sprites, Volumes: found.Volumes, Checkpoints: found.Checkpoints, Packs: found.Packs, Bytes: found.Bytes,
 			Damage: []client.Damage{}, Notes: append([]string{}, found.Notes...),
@@ -145,7 +145,7 @@ func (d *door) storeUsage(r *request) error {
 		usage.VolumeBytes = found.VolumeBytes
 		for _, one := range found.Volumes {
 			usage.Volumes = append(usage.Volumes, client.VolumeUsage{
-				ID: one.ID, Name: one.Name, OwnBytes: one.OwnBytes + one.CheckpointBytes, SharedBytes: one.SharedBytes, Gets: one.Gets, Puts: one.Puts, Problem: one.Problem,
+				ID: one.ID, Name: one.Name, Organization: one.Organization, OwnBytes: one.OwnBytes + one.CheckpointBytes, SharedBytes: one.SharedBytes, Gets: one.Gets, Puts: one.Puts, Problem: one.Problem,
 			})
 		}
 		return usage, careError("", err)

@@ -66,10 +66,10 @@ func managing(handle func(*request) error) func(*request) error {
 }
 
 func (r *request) connectorCaller() connector.Caller {
-	return connector.Caller{Org: r.caller.Org, TokenID: r.caller.TokenID}
+	return connector.Caller{Org: r.caller.Org, TokenID: r.caller.TokenID, Member: r.caller.Member}
 }
 
-func connectorBody(c *connector.Connection) client.Connector {
+func (d *door) connectorBody(org string, c *connector.Connection) client.Connector {
 	body := client.Connector{
 		ID: c.ID, Name: c.Name, Description: c.Description, Provider: c.Provider, ConnectionType: c.Kind,
 		AccountID: c.Account.ID, AccountName: cmp.Or(c.Account.Name, c.Name), AccessPolicy: accessBody(c.Access),
@@ -77,7 +77,7 @@ func connectorBody(c *connector.Connection) client.Connector {
 		UserID:       c.CreatedBy, InsertedAt: wireTime(c.CreatedAt), UpdatedAt: wireTime(c.UpdatedAt),
 		UsageSnippet: c.UsageSnippet(), GatewayBaseURL: c.GatewayURL(), Problem: c.Problem(),
 	}
-	body.ProviderInfo.Bucket = (*client.Bucket)(c.Bucket)
+	body.ProviderInfo.Bucket, body.Owner = (*client.Bucket)(c.Bucket), d.ownerBody(org, c.Owner)
 	if len(c.Scopes) > 0 {
 		body.Scopes = new(strings.Join(c.Scopes, ","))
 	}
@@ -95,11 +95,11 @@ func hostURLs(hosts []connector.Host) []string {
 	return urls
 }
 
-func (r *request) replyConnector(status int, c *connector.Connection, err error) error {
+func (d *door) replyConnector(r *request, status int, c *connector.Connection, err error) error {
 	if err != nil {
 		return err
 	}
-	return r.reply(status, client.ConnectorReply{Connection: connectorBody(c)})
+	return r.reply(status, client.ConnectorReply{Connection: d.connectorBody(r.caller.Org, c)})
 }
 
 func (d *door) listConnectors(r *request) error {
@@ -110,7 +110,7 @@ func (d *door) listConnectors(r *request) error {
 	body := client.ConnectorList{Connections: []client.Connector{}}
 	for _, c := range all {
 		if provider := r.query.Get("provider"); provider == "" || strings.EqualFold(provider, c.Provider) {
-			body.Connections = append(body.Connections, connectorBody(c))
+			body.Connections = append(body.Connections, d.connectorBody(r.caller.Org, c))
 		}
 	}
 	return r.reply(http.StatusOK, body)
@@ -118,11 +118,15 @@ func (d *door) listConnectors(r *request) error {
 
 func (d *door) getConnector(r *request) error {
 	c, err := d.Connectors.Registry.Get(r.Context(), r.caller.Org, r.PathValue("id"))
-	return r.replyConnector(http.StatusOK, c, err)
+	return d.replyConnector(r, http.StatusOK, c, err)
 }
 
 func (d *door) deleteConnector(r *request) error {
-	return r.replyDone(d.Connectors.Registry.Remove(r.Context(), r.caller.Org, r.PathValue("id")))
+	ref, err := d.changeableConnector(r, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	return r.replyDone(d.Connectors.Registry.Remove(r.Context(), r.caller.Org, ref))
 }
 
 func draftOf(provider string, settings client.ConnectorSettings) connector.Draft {
@@ -164,7 +168,7 @@ func (d *door) addConnector(r *request, provider string) error {
 		draft.Method.Key = body.Username
 	}
 	c, err := d.Connectors.Registry.Add(r.Context(), r.connectorCaller(), draft, connector.NewSecret(cmp.Or(body.APIKey, body.AccessToken)))
-	return r.replyConnector(http.StatusCreated, c, err)
+	return d.replyConnector(r, http.StatusCreated, c, err)
 }
 
 func keyPartsOf(parts client.S3KeyParts) connector.KeyParts {
@@ -210,8 +214,12 @@ func (d *door) updateConnector(r *request) error {
 	case change.Name == nil && change.Description == nil && change.Secret == nil && change.URLs == nil:
 		return badRequest("the body changes nothing; give access_policy, name, description or api_key")
 	}
-	c, err := d.Connectors.Registry.Update(r.Context(), r.caller.Org, r.PathValue("id"), change)
-	return r.replyConnector(http.StatusOK, c, err)
+	ref, err := d.changeableConnector(r, r.PathValue("id"))
+	if err != nil {
+		return err
+	}
+	c, err := d.Connectors.Registry.Update(r.Context(), r.caller.Org, ref, change)
+	return d.replyConnector(r, http.StatusOK, c, err)
 }
 
 // decodeWithAccess is decode for a body that may have an access policy, which it also returns as it was sent.

@@ -43,8 +43,8 @@ type Options struct {
 	SSH        SSH
 
 	Server client.ServerInfo
-	// URL gives the address of the sprite with that name.
-	URL func(name string) string
+	// URL gives the address of a sprite.
+	URL func(sprite.Ref) string
 	// Refusing, if set, is told of a request that has no working token, until its answer has been written.
 	Refusing func(http.ResponseWriter, *http.Request) (done func())
 	Log      *slog.Logger
@@ -114,6 +114,8 @@ func newDoor(opts Options) *door {
 	d.serviceRoutes(oneSprite)
 	d.hookRoutes(oneSprite)
 	d.orgRoutes()
+	d.memberRoutes()
+	d.ownerRoutes()
 	d.privilegesRoutes()
 	d.checkpointRoutes()
 	d.copyRoutes()

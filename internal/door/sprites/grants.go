@@ -2,6 +2,7 @@ package sprites
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"net/http"
@@ -19,10 +20,10 @@ type Grants struct {
 }
 
 func (d *door) grantRoutes() {
-	d.route(policy.ToAdminister, "GET", "/v1/grants", withGrantErrors(d.listGrants))
-	d.route(policy.ToAdminister, "POST", "/v1/grants", withGrantErrors(d.addGrant))
-	d.route(policy.ToAdminister, "POST", "/v1/forwards", withGrantErrors(d.addForward))
-	d.route(policy.ToAdminister, "DELETE", "/v1/grants/{id}", withGrantErrors(d.revokeGrant))
+	d.route(policy.ToAdminister, "GET", "/v1/grants", withGrantErrors(d.inAnyOrg(d.listGrants)))
+	d.route(policy.ToAdminister, "POST", "/v1/grants", withGrantErrors(d.inAnyOrg(d.addGrant)))
+	d.route(policy.ToAdminister, "POST", "/v1/forwards", withGrantErrors(d.inAnyOrg(d.addForward)))
+	d.route(policy.ToAdminister, "DELETE", "/v1/grants/{id}", withGrantErrors(d.inAnyOrg(d.revokeGrant)))
 }
 
 func withGrantErrors(handle func(*request) error) func(*request) error {
@@ -46,8 +47,8 @@ func forwardBody(f policy.Forward) client.Forward {
 	return client.Forward{ID: f.ID, To: client.Grantees(f.To), Domains: f.Domains, Proxy: f.Proxy}
 }
 
-func (d *door) listGrants(r *request) error {
-	all, err := d.Grants.Registry.List(r.Context(), r.caller.Org)
+func (d *door) listGrants(r *request, org string) error {
+	all, err := d.Grants.Registry.List(r.Context(), org)
 	if err != nil {
 		return err
 	}
@@ -77,11 +78,14 @@ func (r *request) decodeStrictly(into any) error {
 	return nil
 }
 
-func (d *door) addGrant(r *request) error {
+func (d *door) addGrant(r *request, org string) error {
 	var grant policy.PrivateGrant
 	err := r.decodeStrictly(&grant)
+	if err == nil && (grant.Sprite == "" || grant.Host != "" || grant.CIDR != "") {
+		err = r.onlyOperator("open the private network of the server's hosts")
+	}
 	if err == nil {
-		grant, err = d.Grants.Registry.AddPrivate(r.Context(), r.caller.Org, grant)
+		grant, err = d.Grants.Registry.AddPrivate(r.Context(), org, grant)
 	}
 	if err != nil {
 		return err
@@ -89,11 +93,11 @@ func (d *door) addGrant(r *request) error {
 	return r.reply(http.StatusCreated, grantBody(grant))
 }
 
-func (d *door) addForward(r *request) error {
+func (d *door) addForward(r *request, org string) error {
 	var forward policy.Forward
-	err := r.decodeStrictly(&forward)
+	err := cmp.Or(r.onlyOperator("add a forward, whose proxy may be on the private network of the server's hosts"), r.decodeStrictly(&forward))
 	if err == nil {
-		forward, err = d.Grants.Registry.AddForward(r.Context(), r.caller.Org, forward)
+		forward, err = d.Grants.Registry.AddForward(r.Context(), org, forward)
 	}
 	if err != nil {
 		return err
@@ -101,6 +105,6 @@ func (d *door) addForward(r *request) error {
 	return r.reply(http.StatusCreated, forwardBody(forward))
 }
 
-func (d *door) revokeGrant(r *request) error {
-	return r.replyDone(d.Grants.Registry.Revoke(r.Context(), r.caller.Org, r.PathValue("id")))
+func (d *door) revokeGrant(r *request, org string) error {
+	return r.replyDone(d.Grants.Registry.Revoke(r.Context(), org, r.PathValue("id")))
 }

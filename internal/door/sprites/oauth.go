@@ -10,6 +10,8 @@ import (
 	"github.com/hob/hob/internal/policy"
 )
 
+const oauthApps = "the OAuth apps"
+
 func (d *door) oauthRoutes() {
 	d.route(policy.ToReadOrg, "GET", "/v1/oauth/providers", managing(listProviders))
 	// Each provider has routes of its own, because a wildcard there would overlap those of connections.
@@ -57,7 +59,7 @@ func listProviders(r *request) error {
 }
 
 // authorization reads the query, and then any body.
-func (r *request) authorization(p *connector.Provider) (connector.Authorization, error) {
+func (d *door) authorization(r *request, p *connector.Provider) (_ connector.Authorization, err error) {
 	q := r.query
 	body := client.AuthorizeRequest{
 		ConnectorSettings: client.ConnectorSettings{Name: q.Get("name"), BaseAPIURL: q.Get("base_api_url")},
@@ -75,12 +77,18 @@ func (r *request) authorization(p *connector.Provider) (connector.Authorization,
 	}
 	if body.App != nil {
 		a.App = new(appOf(*body.App))
+		if p.ID != connector.AnyOAuth && p.ID != connector.MCP { // any other's is kept for later sign-ins
+			err = r.notForMembers(oauthApps)
+		}
 	}
-	return a, nil
+	if err == nil && a.Renew != "" {
+		a.Renew, err = d.changeableConnector(r, a.Renew)
+	}
+	return a, err
 }
 
 func (d *door) authorize(r *request, p *connector.Provider) error {
-	a, err := r.authorization(p)
+	a, err := d.authorization(r, p)
 	if err != nil {
 		return err
 	}
@@ -105,11 +113,11 @@ func (d *door) finishAuthorization(r *request, p *connector.Provider) error {
 		back.Access = new(accessOf(*body.AccessPolicy))
 	}
 	c, err := d.Connectors.Registry.Finish(r.Context(), r.connectorCaller(), p, back)
-	return r.replyConnector(http.StatusCreated, c, err)
+	return d.replyConnector(r, http.StatusCreated, c, err)
 }
 
 func (d *door) authorizeDevice(r *request, p *connector.Provider) error {
-	a, err := r.authorization(p)
+	a, err := d.authorization(r, p)
 	if err != nil {
 		return err
 	}
@@ -131,7 +139,7 @@ func (d *door) pollDevice(r *request, p *connector.Provider) error {
 	if errors.Is(err, connector.ErrPending) {
 		return r.reply(http.StatusAccepted, map[string]string{"status": "pending"})
 	}
-	return r.replyConnector(http.StatusCreated, c, err)
+	return d.replyConnector(r, http.StatusCreated, c, err)
 }
 
 func appOf(a client.OAuthApp) connector.App {
@@ -159,7 +167,7 @@ func (d *door) getApp(r *request, p *connector.Provider) error {
 
 func (d *door) setApp(r *request, p *connector.Provider) error {
 	var body client.OAuthApp
-	if err := r.decode(&body); err != nil {
+	if err := cmp.Or(r.notForMembers(oauthApps), r.decode(&body)); err != nil {
 		return err
 	}
 	a, err := d.Connectors.Registry.SetApp(r.Context(), r.caller.Org, p, appOf(body))
@@ -167,5 +175,8 @@ func (d *door) setApp(r *request, p *connector.Provider) error {
 }
 
 func (d *door) deleteApp(r *request, p *connector.Provider) error {
+	if err := r.notForMembers(oauthApps); err != nil {
+		return err
+	}
 	return r.replyDone(d.Connectors.Registry.RemoveApp(r.Context(), r.caller.Org, p))
 }

@@ -1,9 +1,11 @@
 package sprites
 
 import (
+	"cmp"
 	"net/http"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/policy"
 )
@@ -11,6 +13,8 @@ import (
 func (d *door) orgRoutes() {
 	d.route(policy.ToOperate, "POST", "/v1/organizations", d.createOrg)
 	d.route(policy.ToRead, "GET", "/v1/organizations", d.listOrgs)
+	d.route(policy.ToRead, "GET", "/v1/organizations/{org}", d.getOrg)
+	d.route(policy.ToOperate, "DELETE", "/v1/organizations/{org}", d.deleteOrg)
 	d.route(policy.ToOperate, "POST", "/v1/organizations/{org}/tokens", d.createOrgToken)
 }
 
@@ -49,4 +53,45 @@ func (d *door) createOrgToken(r *request) (err error) {
 		return err
 	}
 	return d.createToken(r)
+}
+
+func (d *door) getOrg(r *request) error {
+	org, err := d.Teams.Org(r.Context(), r.caller, r.PathValue("org"))
+	if err != nil {
+		return err
+	}
+	return r.reply(http.StatusOK, organizationBody(org))
+}
+
+func (d *door) deleteOrg(r *request) error {
+	return r.replyDone(d.Teams.DeleteOrg(r.Context(), r.caller, r.PathValue("org")))
+}
+
+// inAnyOrg lets the operator name, with ?org=, the organization that a request is about. The caller stays the operator.
+func (d *door) inAnyOrg(handle func(r *request, org string) error) func(*request) error {
+	return func(r *request) error {
+		org := cmp.Or(r.query.Get("org"), r.caller.Org)
+		if org != r.caller.Org {
+			if _, err := d.Teams.ActIn(r.Context(), r.caller, org); err != nil {
+				return err
+			}
+			r.sprite.Org = org
+		}
+		return handle(r, org)
+	}
+}
+
+// callerIn is for the handlers of inAnyOrg.
+func (r *request) callerIn(org string) auth.Principal {
+	if org != r.caller.Org {
+		return auth.AdminOf(org)
+	}
+	return r.caller
+}
+
+func (r *request) onlyOperator(may string) error {
+	if !r.caller.IsOperator() {
+		return refuse(http.StatusForbidden, "forbidden", "only the operator can %s; ask them to run this with --org %s", may, r.caller.Org)
+	}
+	return nil
 }

@@ -17,7 +17,7 @@ type selfKey struct{}
 
 // ForSelf returns the routes that a sprite can use on itself, with no token. This door has no Manager, so they can
 // reach nothing but what a Self offers.
-func ForSelf(url func(name string) string, connectors connector.Source, log *slog.Logger) func(sprite.Self, http.ResponseWriter, *http.Request) {
+func ForSelf(url func(sprite.Ref) string, connectors connector.Source, log *slog.Logger) func(sprite.Self, http.ResponseWriter, *http.Request) {
 	d := newSelfDoor(url, connectors, log)
 	noRoute := d.serve(policy.ToRead, func(r *request) error {
 		return refuse(http.StatusNotFound, "not_found", "this socket has no route %.20s %.200q; /.sprite/llm.txt lists them", r.Method, r.URL.Path)
@@ -37,7 +37,7 @@ func ForSelf(url func(name string) string, connectors connector.Source, log *slo
 // SelfRoutes are the patterns of those routes.
 func SelfRoutes() []string { return newSelfDoor(nil, nil, nil).mux.Patterns() }
 
-func newSelfDoor(url func(name string) string, connectors connector.Source, log *slog.Logger) *door {
+func newSelfDoor(url func(sprite.Ref) string, connectors connector.Source, log *slog.Logger) *door {
 	d := &door{Options: Options{URL: url, Log: log}, mux: new(mux.Mux), methods: map[string][]string{}}
 	d.route(policy.ToRead, "GET", "/info", d.describeSelf)
 	d.route(policy.ToRead, "GET", "/policy/network", func(r *request) error { return r.reply(http.StatusOK, networkPolicyBody(r.self.Settings().Network)) })
@@ -67,7 +67,7 @@ func (r *request) admitSelf() (is bool, err error) {
 func (d *door) describeSelf(r *request) error {
 	s := r.self.Settings()
 	return r.reply(http.StatusOK, map[string]string{
-		"version": client.Version, "sprite_name": s.Name, "sprite_id": s.ID, "sprite_url": d.URL(s.Name), "org": s.Org,
+		"version": client.Version, "sprite_name": s.Name, "sprite_id": s.ID, "sprite_url": d.URL(r.sprite), "org": s.Org,
 	})
 }
 

@@ -40,7 +40,7 @@ func (d *door) spriteBody(r *request, info sprite.Info) client.Sprite {
 	}
 	body := client.Sprite{
 		ID: info.ID, Name: info.Name, Organization: info.Org, OrgSlug: info.Org, Status: statusOf(info),
-		URL: d.URL(info.Name), URLSettings: urlSettings(info.Settings),
+		URL: d.URL(sprite.Ref{Org: info.Org, Name: info.Name}), Owner: d.ownerBody(info.Org, info.Owner), URLSettings: urlSettings(info.Settings),
 		Labels: append([]string{}, info.Labels...), Environment: r.shown(info.Environment),
 		CreatedAt: wireTime(info.CreatedAt), UpdatedAt: wireTime(info.UpdatedAt), LastRunningAt: wireTime(info.LastRunningAt),
 		EnvironmentVersion: info.Image.Build, Host: info.Host, Image: info.Image.Name, PrimaryRegion: info.Region,

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/sshkey"
 )
@@ -37,7 +38,11 @@ func (d *door) describeSSH(r *request) error {
 		return err
 	}
 	key := signer.PublicKey()
-	return r.reply(http.StatusOK, client.SSHServer{HostKey: sshkey.Line(key), Fingerprint: ssh.FingerprintSHA256(key), Port: d.SSH.Port})
+	server := client.SSHServer{HostKey: sshkey.Line(key), Fingerprint: ssh.FingerprintSHA256(key), Port: d.SSH.Port}
+	if r.caller.Org != catalog.DefaultOrg {
+		server.UserSuffix = "." + r.caller.Org
+	}
+	return r.reply(http.StatusOK, server)
 }
 
 func sshKeyBody(entry sshkey.Entry) client.SSHKey {

@@ -19,9 +19,9 @@ func (d *door) urlRoutes() {
 	d.route(policy.ToUse, "POST", oneSprite+"/url", d.portURL)
 	d.route(policy.ToUse, "POST", oneSprite+"/url/links", d.shareURL)
 	d.route(policy.ToUse, "DELETE", oneSprite+"/url/links", d.revokeLinks)
-	d.route(policy.ToUse, "PUT", oneSprite+"/domains/{domain}", d.setDomain)
-	d.route(policy.ToRead, "GET", "/v1/domains", d.listDomains)
-	d.route(policy.ToUse, "DELETE", "/v1/domains/{domain}", d.removeDomain)
+	d.route(policy.ToUse, "PUT", oneSprite+"/domains/{domain}", d.inAnyOrg(d.setDomain))
+	d.route(policy.ToRead, "GET", "/v1/domains", d.inAnyOrg(d.listDomains))
+	d.route(policy.ToUse, "DELETE", "/v1/domains/{domain}", d.inAnyOrg(d.removeDomain))
 }
 
 // applyURL takes "sprite" to mean wholly private, as a client that knows nothing of public paths does.
@@ -111,7 +111,7 @@ func (d *door) domainBody(domain catalog.Domain) client.Domain {
 	return client.Domain{Domain: domain.Host, URL: d.Ingress.Origin(domain.Host), Sprite: domain.Sprite, Port: domain.Port}
 }
 
-func (d *door) setDomain(r *request) error {
+func (d *door) setDomain(r *request, _ string) error {
 	var body client.DomainRequest
 	if err := r.decode(&body); err != nil {
 		return err
@@ -131,8 +131,8 @@ func (d *door) setDomain(r *request) error {
 	return r.reply(http.StatusOK, reply)
 }
 
-func (d *door) listDomains(r *request) error {
-	domains, err := d.Ingress.Domains(r.Context(), r.caller)
+func (d *door) listDomains(r *request, org string) error {
+	domains, err := d.Ingress.Domains(r.Context(), r.callerIn(org))
 	if err != nil {
 		return err
 	}
@@ -144,6 +144,6 @@ func (d *door) listDomains(r *request) error {
 	return r.reply(http.StatusOK, body)
 }
 
-func (d *door) removeDomain(r *request) error {
-	return r.replyDone(d.Ingress.RemoveDomain(r.Context(), r.caller, r.PathValue("domain")))
+func (d *door) removeDomain(r *request, org string) error {
+	return r.replyDone(d.Ingress.RemoveDomain(r.Context(), r.callerIn(org), r.PathValue("domain")))
 }

@@ -105,7 +105,7 @@ func (c *connection) route(opening ssh.NewChannel) func(context.Context) {
 		_ = opening.Reject(ssh.UnknownChannelType, fmt.Sprintf("hob has no channels of type %.80q", kind))
 		return nil
 	}
-	release, err := c.channels.take(c.key, c.owner.Scope())
+	release, err := c.channels.take(c.key, c.share())
 	if err != nil {
 		_ = opening.Reject(ssh.ResourceShortage, explain(err))
 		return nil

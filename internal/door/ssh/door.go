@@ -1,5 +1,6 @@
-// Package ssh lets SSH clients into sprites. The user name is the sprite's. The protocol ends here, so a guest needs
-// no sshd, and never sees a client that has not been let in.
+// Package ssh lets SSH clients into sprites. The user name is the sprite's, followed outside the default organization by
+// a dot and the organization's. The protocol ends here, so a guest needs no sshd,
+// and never sees a client that has not been let in.
 package ssh
 
 import (
@@ -8,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -77,7 +79,7 @@ func (d *Door) Serve(ctx context.Context, conn net.Conn, admitted func()) {
 	}
 	admitted()
 	defer d.Keys.Hold(c.ref.Org)()
-	d.Log.Info("SSH login", "sprite", c.ref.Name, "key", ssh.FingerprintSHA256(c.key), "from", conn.RemoteAddr().String())
+	d.Log.Info("SSH login", "org", c.ref.Org, "sprite", c.ref.Name, "key", ssh.FingerprintSHA256(c.key), "from", conn.RemoteAddr().String())
 	limited := sprite.LimitedTo(ctx, c.owner)
 	work.Go(func() { c.watchKey(limited) })
 	work.Go(func() { c.watchClient(limited) })
@@ -102,9 +104,13 @@ func (c *connection) shakeHands(ctx context.Context) (channels <-chan ssh.NewCha
 		Config:        ssh.Config{KeyExchanges: sound.KeyExchanges, Ciphers: sound.Ciphers, MACs: sound.MACs},
 		ServerVersion: serverVersion, MaxAuthTries: maxAttempts, PublicKeyAuthAlgorithms: sound.PublicKeyAuths,
 		PublicKeyCallback: func(client ssh.ConnMetadata, key ssh.PublicKey) (*ssh.Permissions, error) {
-			defer c.Keys.Hold(catalog.DefaultOrg)()
-			if _, ok := c.Keys.Admit(ctx, key, refOf(client), ""); !ok {
-				return nil, errors.New("the key is not registered for that name")
+			ref := refOf(client)
+			if !c.Keys.HasOrg(ctx, ref.Org) {
+				return nil, errNotRegistered
+			}
+			defer c.Keys.Hold(ref.Org)()
+			if _, ok := c.Keys.Admit(ctx, key, ref, ""); !ok {
+				return nil, errNotRegistered
 			}
 			return nil, nil
 		},
@@ -120,7 +126,20 @@ func (c *connection) shakeHands(ctx context.Context) (channels <-chan ssh.NewCha
 	return channels, requests, err
 }
 
+var errNotRegistered = errors.New("the key is not registered for that name")
+
+// share names what the connection's token has in common with others of its prefix, which is nothing without one.
+func (c *connection) share() string {
+	if !c.owner.IsConfined() {
+		return ""
+	}
+	return c.owner.Org + "/" + c.owner.Scope()
+}
+
 func refOf(client ssh.ConnMetadata) sprite.Ref {
+	if name, org, ok := strings.Cut(client.User(), "."); ok {
+		return sprite.Ref{Org: org, Name: name}
+	}
 	return sprite.Ref{Org: catalog.DefaultOrg, Name: client.User()}
 }
 
@@ -145,6 +164,6 @@ func (c *connection) admit(ctx context.Context, key ssh.PublicKey, ref sprite.Re
 	}
 	c.key, c.owner, c.ref, c.spriteID = key, owner, ref, info.ID
 	c.release()
-	c.release, err = c.connections.take(key, owner.Scope())
+	c.release, err = c.connections.take(key, c.share())
 	return err
 }

@@ -120,7 +120,7 @@ func (c *connection) forwardAgent(ctx context.Context, work *sync.WaitGroup, age
 		work.Go(func() {
 			defer func() { <-slots }()
 			defer conn.Close()
-			release, err := c.channels.take(c.key, c.owner.Scope())
+			release, err := c.channels.take(c.key, c.share())
 			defer release()
 			if err != nil {
 				return

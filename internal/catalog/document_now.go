@@ -1,0 +1,16 @@
+package catalog
+
+// Current is Cached for one decision: it waits briefly if the copy is stale, or has never been read.
+func (d *Document[T]) Current() *T {
+	d.Hold()()
+	value, _ := d.Cached()
+	return value
+}
+
+// Known is Cached, but waits briefly if the document has never been read, as only the default organization's are at start.
+func (d *Document[T]) Known() *T {
+	if value, _ := d.Cached(); !d.IsStandIn(value) {
+		return value
+	}
+	return d.Current()
+}
