@@ -41,6 +41,7 @@ func inOwnNetwork(t *testing.T) bool {
 	if err != nil {
 		t.Fatalf("%v:\n%s", err, said)
 	}
+	t.Logf("in its own network:\n%s", said)
 	contains(t, "its output", string(said), "--- PASS: "+t.Name())
 	return false
 }

@@ -33,11 +33,15 @@ var seededBucket = sync.OnceValues(func() (string, error) {
 
 // copyToBucket does what `aws s3 sync` would, into a new bucket's folder "hob".
 func copyToBucket(folder string) (string, error) {
-	ctx := context.Background()
 	s3, err := minio()
 	if err != nil {
 		return "", err
 	}
+	return copyToBucketOf(s3, folder)
+}
+
+func copyToBucketOf(s3 *s3test.Server, folder string) (string, error) {
+	ctx := context.Background()
 	bucket, err := s3.NewBucket(ctx)
 	if err != nil {
 		return "", err

@@ -48,6 +48,8 @@ type Server struct {
 	Data string
 	Args []string
 	Env  []string // NAME=value, on top of Environ
+	// Enter, if set, moves the thread that starts the server into another namespace.
+	Enter func() error
 
 	// Start sets these.
 	URL    string
@@ -87,7 +89,13 @@ func (s *Server) Start(ctx context.Context) error {
 	go func() {
 		runtime.LockOSThread() // the signal follows the death of this thread
 		defer close(exited)
-		err := cmd.Start()
+		var err error
+		if s.Enter != nil {
+			err = s.Enter()
+		}
+		if err == nil {
+			err = cmd.Start()
+		}
 		if started <- err; err == nil {
 			s.exit = cmd.Wait()
 		}

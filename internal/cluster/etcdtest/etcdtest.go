@@ -28,6 +28,10 @@ const startLimit = time.Minute
 type Options struct {
 	TLS  bool // with a client certificate
 	Auth bool // a user and a password
+
+	// Enter, if set, moves the thread that starts etcd into another network namespace, which has the address Host.
+	Enter func() error
+	Host  string
 }
 
 // Server is one etcd. It keeps its port through restarts.
@@ -37,6 +41,7 @@ type Server struct {
 	User, Password    string // with Options.Auth; the user may read and write under /hob/ alone
 
 	dir, peerURL string
+	enter        func() error
 	process      *os.Process
 	exited       chan struct{}
 }
@@ -54,7 +59,7 @@ func Start(t testing.TB, opts Options) *Server {
 
 // Run starts an etcd that keeps its files in dir. The caller must Stop it.
 func Run(dir string, opts Options) (s *Server, err error) {
-	s = &Server{dir: dir}
+	s = &Server{dir: dir, enter: opts.Enter}
 	scheme := "http://"
 	if opts.TLS {
 		scheme = "https://"
@@ -67,6 +72,9 @@ func Run(dir string, opts Options) (s *Server, err error) {
 	}
 	for range 3 { // another process can take a port before etcd does
 		s.URL, s.peerURL = scheme+freeAddress(), "http://"+freeAddress()
+		if opts.Host != "" {
+			s.URL = scheme + opts.Host + ":2379"
+		}
 		if err = s.Start(); err == nil {
 			break
 		}
@@ -113,7 +121,13 @@ func (s *Server) Start() error {
 	go func() {
 		runtime.LockOSThread() // the signal follows the death of this thread
 		defer close(exited)
-		err := cmd.Start()
+		var err error
+		if s.enter != nil {
+			err = s.enter()
+		}
+		if err == nil {
+			err = cmd.Start()
+		}
 		if started <- err; err == nil {
 			_ = cmd.Wait()
 		}

@@ -81,6 +81,7 @@ func (e Endpoint) Client() *awss3.Client {
 type Server struct {
 	Endpoint
 
+	place   Place
 	dir     string
 	process *os.Process
 	exited  chan struct{}
@@ -88,12 +89,23 @@ type Server struct {
 }
 
 // Start returns once the server takes writes. It keeps its files in a new folder under parent, or in the temporary folder.
-func Start(ctx context.Context, kind Kind, parent string) (s *Server, err error) {
+func Start(ctx context.Context, kind Kind, parent string) (*Server, error) {
+	return StartIn(ctx, kind, parent, Place{Host: "127.0.0.1"})
+}
+
+// Place is a network namespace for MinIO.
+type Place struct {
+	Host  string       // its address there
+	Enter func() error // moves the calling thread there; nil stays in this one
+}
+
+// StartIn is Start in a place of the caller's choosing.
+func StartIn(ctx context.Context, kind Kind, parent string, place Place) (s *Server, err error) {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()
 	// Another process can take a free port before the server does.
 	for range 3 {
-		s = &Server{exited: make(chan struct{})}
+		s = &Server{place: place, exited: make(chan struct{})}
 		if s.dir, err = os.MkdirTemp(parent, string(kind)+"-"); err != nil {
 			return nil, err
 		}
@@ -115,9 +127,9 @@ func (s *Server) command(kind Kind) (*exec.Cmd, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Endpoint = Endpoint("http://127.0.0.1:" + ports[0])
+	s.Endpoint = Endpoint("http://" + s.place.Host + ":" + ports[0])
 	data := filepath.Join(s.dir, "data")
-	args := []string{"server", "--quiet", "--address", "127.0.0.1:" + ports[0], data}
+	args := []string{"server", "--quiet", "--address", s.place.Host + ":" + ports[0], data}
 	if kind == SeaweedFS {
 		args = []string{
 			"-logtostderr", "server", "-dir=" + data, "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
@@ -153,7 +165,13 @@ func (s *Server) launch(kind Kind) error {
 	go func() {
 		runtime.LockOSThread() // the signal follows the death of this thread
 		defer close(s.exited)
-		err := cmd.Start()
+		var err error
+		if s.place.Enter != nil {
+			err = s.place.Enter()
+		}
+		if err == nil {
+			err = cmd.Start()
+		}
 		if started <- err; err == nil {
 			_ = cmd.Wait()
 		}
