@@ -53,27 +53,37 @@ func (v *visit) startSignIn(to string) *page {
 	return redirect(v.in.Origin(v.in.signInHost()) + signInPath + "?" + query.Encode())
 }
 
-// serveOwnPage answers for hob on a sprite's host.
+// ownPages are hob's own on a sprite's host.
+var ownPages = map[string]func(*visit) *page{
+	signInPath:  func(v *visit) *page { return v.startSignIn(v.r.URL.Query().Get("to")) },
+	enterPath:   func(v *visit) *page { return v.enter(v.r.URL.Query().Get("ticket")) },
+	linkPath:    (*visit).followLink,
+	signOutPath: (*visit).signOut,
+}
+
+// Routes are the patterns of hob's own pages on a sprite's host.
+func Routes() (patterns []string) {
+	for path := range ownPages {
+		patterns = append(patterns, "GET "+path)
+	}
+	return patterns
+}
+
 func (v *visit) serveOwnPage() *page {
 	if v.r.Method != http.MethodGet && v.r.Method != http.MethodHead {
 		return errMethod
-	}
-	query := v.r.URL.Query()
-	switch v.r.URL.Path {
-	case signInPath:
-		return v.startSignIn(query.Get("to"))
-	case enterPath:
-		return v.enter(query.Get("ticket"))
-	case linkPath:
-		return v.followLink()
-	case signOutPath:
-		if !v.isOwnRequest() {
-			return errForeign
-		}
-		v.setCookie(passCookie, "", 0)
-		return redirect(v.in.Origin(v.in.signInHost()) + signInPath)
+	} else if serve, ok := ownPages[v.r.URL.Path]; ok {
+		return serve(v)
 	}
 	return errNoPage
+}
+
+func (v *visit) signOut() *page {
+	if !v.isOwnRequest() {
+		return errForeign
+	}
+	v.setCookie(passCookie, "", 0)
+	return redirect(v.in.Origin(v.in.signInHost()) + signInPath)
 }
 
 func (v *visit) enter(text string) *page {
@@ -149,7 +159,7 @@ func (v *visit) sendOn(session pass) *page {
 		return v.explain(err)
 	}
 	if who, err := v.in.Tokens.Honour(ctx, session.Grant); err != nil || !mayBrowse(who, p) {
-		return v.form(http.StatusForbidden, "Your token may not open this sprite in a browser. One with a prefix or an expiry needs `hob url update --private-access org_users`.")
+		return v.form(http.StatusForbidden, "Your token may not open this sprite in a browser. A read-only one never may, and one with another limit needs `hob url update --private-access org_users`.")
 	}
 	ticket := pass{
 		Kind: kindTicket, Grant: session.Grant, Expires: time.Now().Add(ticketLife).Unix(), Until: session.Expires,
