@@ -20,6 +20,8 @@ type Organization struct {
 // OrganizationRequest describes a new organization.
 type OrganizationRequest struct {
 	Name string `json:"name"`
+	// Adopt takes whatever the store still has of an earlier organization of that name, which would otherwise be a refusal.
+	Adopt bool `json:"adopt,omitempty"`
 }
 
 // OrganizationList is the reply to a request for the organizations.

@@ -104,8 +104,8 @@ func TestWhatAdminsAndMembersMayNotDo(t *testing.T) {
 	}
 	ada := people["ada"]
 	ada.fails(1, "not yours", "connector", "rm", "bob")
-	ada.fails(1, "not yours", "connector", "grant", "bob", "--all")
-	ada.ok("connector", "grant", "ada", "--all")
+	ada.fails(1, "not yours", "connector", "grant", "bob", "--grant-all")
+	ada.ok("connector", "grant", "ada", "--grant-all")
 	ada.fails(1, "admin", "member", "update", "ada@example.com", "--role", "admin")
 	ada.fails(1, "admin", "net", "grants")
 	ada.fails(1, "only an admin", "api", "-X", "DELETE", "/v1/approval-settings/webhook")

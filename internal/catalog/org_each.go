@@ -30,6 +30,9 @@ var errClaimed = errors.New("a name refers to it")
 // checkClaimed returns ErrNotFound unless a name of some organization refers to id. It tells a head that was lost from
 // one that never was, whose write logs a caller may throw away.
 func (c *Catalog) checkClaimed(ctx context.Context, id string) error {
+	if IsVolumeID(id) || IsImageHolder(id) { // no claim has one, and a caller can make up a volume's id
+		return notFound("sprite", id)
+	}
 	err := c.eachOrg(ctx, func(ctx context.Context, org string) error {
 		var settings Settings
 		if _, err := c.read(ctx, settingsKey(org, id), &settings); errors.Is(err, store.ErrNotFound) {

@@ -34,11 +34,12 @@ func (a *app) forNoSprite(run func(context.Context, *client.Client, []string) er
 }
 
 func (a *app) orgCreateCommand() *cobra.Command {
-	return a.withJSON(&cobra.Command{
+	var adopt bool
+	cmd := &cobra.Command{
 		Use: "create NAME", Short: "Make an organization, and print its first admin token once", Args: argCount(1, 1),
 		Example: "  hob org create acme > acme-token.txt",
 		RunE: a.forNoSprite(func(ctx context.Context, c *client.Client, args []string) error {
-			org, err := c.CreateOrganization(ctx, client.OrganizationRequest{Name: args[0]})
+			org, err := c.CreateOrganization(ctx, client.OrganizationRequest{Name: args[0], Adopt: adopt})
 			if err != nil {
 				return err
 			}
@@ -47,7 +48,9 @@ func (a *app) orgCreateCommand() *cobra.Command {
 			}
 			return a.print(org, []string{org.Token.Token})
 		}),
-	})
+	}
+	cmd.Flags().BoolVar(&adopt, "adopt", false, "take whatever the store still has of an earlier organization of this name")
+	return a.withJSON(cmd)
 }
 
 func orgState(org client.Organization) string {

@@ -9,13 +9,16 @@ import (
 	"github.com/hob/hob/internal/catalog"
 )
 
-// CreateOrg makes an organization, and an admin token for it that has no member.
-func (t *Teams) CreateOrg(ctx context.Context, by auth.Principal, name string) (org catalog.Org, secret string, token auth.Info, err error) {
+// CreateOrg makes an organization, and an admin token for it that has no member. With adopt, it takes whatever the store
+// has under its name.
+func (t *Teams) CreateOrg(ctx context.Context, by auth.Principal, name string, adopt bool) (org catalog.Org, secret string, token auth.Info, err error) {
 	if err := needOperator(by); err != nil {
 		return org, "", token, err
 	}
-	if err := t.checkNoRemains(ctx, name); err != nil {
-		return org, "", token, err
+	if !adopt {
+		if err := t.checkNoRemains(ctx, name); err != nil {
+			return org, "", token, err
+		}
 	}
 	switch org, err = t.Catalog.CreateOrg(ctx, name); {
 	case errors.Is(err, catalog.ErrOrgTaken):

@@ -91,15 +91,23 @@ func (t *Teams) holdings(ctx context.Context, org string) (held []string, err er
 }
 
 // checkNoRemains is for a new organization's name. A request that was under way as the last of that name was deleted may
-// have written after the sweep.
+// have written after the sweep, or the record of organizations may have been lost.
 func (t *Teams) checkNoRemains(ctx context.Context, name string) error {
 	orgs, err := t.Catalog.Orgs(ctx)
 	if err != nil || catalog.CheckOrgName(name) != nil || slices.ContainsFunc(orgs, func(org catalog.Org) bool { return org.Name == name }) {
 		return err // or else the create will say what is wrong
 	}
 	held, err := t.holdings(ctx, name)
-	if err == nil && len(held) > 0 {
-		return fail(ErrConflict, "an earlier organization named %q made something just as it was deleted, which a new one would inherit; choose another name", name)
+	if err != nil {
+		return err
+	}
+	members, err := t.Members(ctx, name)
+	if len(members) > 0 {
+		held = append(held, "members")
+	}
+	if len(held) > 0 {
+		return fail(ErrConflict, "an earlier organization named %q left %s, which a new one would inherit; choose another name, or take those with --adopt",
+			name, strings.Join(held, ", "))
 	}
 	return err
 }

@@ -108,7 +108,7 @@ func TestANewOrgInheritsNothingWhereverTheDeletionIsCutShort(t *testing.T) {
 			h = startHost(t, s)
 			equal(t, "what works", h.working(ada), 0)
 			if !isDone {
-				_, _, _, err := h.CreateOrg(ctx, operator, "acme")
+				_, _, _, err := h.CreateOrg(ctx, operator, "acme", false)
 				wantErr(t, err, ErrConflict, "half deleted")
 				wantErr(t, h.DeleteOrg(ctx, operator, "acme"), nil, "")
 			}
@@ -141,7 +141,10 @@ func TestWhatIsMadeDuringADeletionIsNotInherited(t *testing.T) {
 		wantErr(t, h.Catalog.Purge(ctx, id), nil, "")
 		wantErr(t, h.DeleteOrg(ctx, operator, "acme"), nil, "")
 		other.newSprite("acme", "late", "")
-		_, _, _, err := h.CreateOrg(ctx, operator, "acme")
+		_, _, _, err := h.CreateOrg(ctx, operator, "acme", false)
 		wantErr(t, err, ErrConflict, "would inherit")
+		_, _, _, err = h.CreateOrg(ctx, operator, "acme", true)
+		wantErr(t, err, nil, "")
+		wantErr(t, h.DeleteOrg(ctx, operator, "acme"), ErrConflict, "sprites")
 	})
 }

@@ -91,7 +91,7 @@ func (h host) who(token string) auth.Principal {
 }
 
 func (h host) newOrg(name string) (token string) {
-	_, token, _, err := h.CreateOrg(h.t.Context(), operator, name)
+	_, token, _, err := h.CreateOrg(h.t.Context(), operator, name, false)
 	return must(token, err)
 }
 

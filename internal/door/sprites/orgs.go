@@ -27,7 +27,7 @@ func (d *door) createOrg(r *request) error {
 	if err := r.decode(&body); err != nil {
 		return err
 	}
-	org, secret, info, err := d.Teams.CreateOrg(r.Context(), r.caller, body.Name)
+	org, secret, info, err := d.Teams.CreateOrg(r.Context(), r.caller, body.Name, body.Adopt)
 	if err != nil {
 		return err
 	}
