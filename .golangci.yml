@@ -52,7 +52,7 @@ linters:
             - pkg: github.com/hob/hob/internal/door
         schedule:
           files: ["**/internal/schedule/**", "**/internal/grants/**", "**/internal/build/**", "**/internal/images/**", "**/internal/bucket/**", "**/internal/sshkey/**",
-            "**/internal/sandbox/**", "**/internal/template/**", "**/internal/interpreter/**"]
+            "**/internal/sandbox/**", "**/internal/team/**", "**/internal/template/**", "**/internal/interpreter/**"]
           deny:
             - pkg: github.com/hob/hob/internal/cli
             - pkg: github.com/hob/hob/internal/doctor
