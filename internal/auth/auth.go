@@ -34,7 +34,8 @@ type Principal struct {
 	Org     string
 	TokenID string
 	policy.Limits
-	Admin bool // it manages the organization: it has no limit, never expires, and is an admin's or has no member
+	Node  string // set if it is the operator token of another node of the fleet
+	Admin bool   // it manages the organization: it has no limit, never expires, and is an admin's or has no member
 
 	Member     string // the id of the member whose token it is; empty for none
 	Role       string // that member's, now
@@ -50,11 +51,14 @@ type Tokens struct {
 	cache   *cache
 	signIns *catalog.OrgDocuments[signIns]
 	admin   atomic.Pointer[[sha256.Size]byte]
+
+	otherAdmins atomic.Pointer[func() map[string][]byte]
 }
 
 // Open loads the stored tokens, so that they go on working if the store does not.
 func Open(ctx context.Context, c *catalog.Catalog) (*Tokens, error) {
 	t := &Tokens{catalog: c, cache: newCache(c)}
+	c.OnTokenChange(t.cache.heed)
 	if err := t.cache.load(ctx); err != nil {
 		return nil, fmt.Errorf("load tokens: %w", err)
 	}
@@ -84,8 +88,8 @@ func (t *Tokens) Authenticate(ctx context.Context, bearer string) (Principal, er
 		return Principal{}, unknown
 	}
 	hash := hashOf(bearer)
-	if admin := t.admin.Load(); admin != nil && subtle.ConstantTimeCompare(admin[:], hash[:]) == 1 {
-		return Principal{Org: catalog.DefaultOrg, TokenID: AdminTokenID, Admin: true}, nil
+	if operator, found := t.findAdmin(hash[:]); found {
+		return operator, nil
 	}
 	if strings.HasPrefix(bearer, kindAccess) {
 		return t.authenticateSignIn(ctx, bearer)

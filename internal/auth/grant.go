@@ -1,8 +1,8 @@
 package auth
 
 import (
+	"cmp"
 	"context"
-	"crypto/subtle"
 	"fmt"
 	"strings"
 
@@ -23,18 +23,22 @@ const adminMarkSize = 12
 // Grant returns the grant of a principal that has just been authenticated.
 func (t *Tokens) Grant(p Principal) Grant {
 	grant := Grant{Org: p.Org, TokenID: p.TokenID}
-	if admin := t.admin.Load(); admin != nil && p.TokenID == AdminTokenID {
-		grant.Admin = admin[:adminMarkSize]
+	hash := t.AdminHash()
+	if p.Node != "" {
+		hash = t.otherAdminHashes()[p.Node]
+	}
+	if len(hash) >= adminMarkSize && p.TokenID == AdminTokenID {
+		grant.Admin = hash[:adminMarkSize]
 	}
 	return grant
 }
 
-// LastingGrant is a Grant that outlives this host. Each host can have an operator's token of its own, so only this one
-// can tell that the token has been replaced.
+// LastingGrant is a Grant that outlives this host. Each host can have an operator's token of its own, so only that host,
+// and its fleet while it runs, can tell that the token has been replaced.
 func (t *Tokens) LastingGrant(p Principal) Grant {
 	grant := t.Grant(p)
 	if grant.Admin != nil {
-		grant.Host = t.catalog.HostID()
+		grant.Host = cmp.Or(p.Node, t.catalog.HostID())
 	}
 	return grant
 }
@@ -42,9 +46,10 @@ func (t *Tokens) LastingGrant(p Principal) Grant {
 // Honour says whose a grant is, for as long as its token works.
 func (t *Tokens) Honour(ctx context.Context, grant Grant) (Principal, error) {
 	if grant.TokenID == AdminTokenID {
-		isAnothers := grant.Host != "" && grant.Host != t.catalog.HostID()
-		if admin := t.admin.Load(); isAnothers || admin != nil && subtle.ConstantTimeCompare(admin[:adminMarkSize], grant.Admin) == 1 {
-			return Principal{Org: catalog.DefaultOrg, TokenID: AdminTokenID, Admin: true}, nil
+		if operator, found := t.findAdmin(grant.Admin); found {
+			return operator, nil
+		} else if grant.Host != "" && grant.Host != t.catalog.HostID() && t.otherAdminHashes()[grant.Host] == nil {
+			return AdminOf(catalog.DefaultOrg), nil
 		}
 	} else if token := t.cache.find(ctx, catalog.TokenRef{Org: grant.Org, ID: grant.TokenID}); token.Hash != nil && !expired(token.ExpiresAt) {
 		return t.principalOf(ctx, token)
@@ -58,7 +63,7 @@ func (t *Tokens) IsToken(text string) bool { return t.isToken(text) || t.isToken
 
 func (t *Tokens) isToken(text string) bool {
 	hash := hashOf(text)
-	admin := t.admin.Load()
-	return admin != nil && subtle.ConstantTimeCompare(admin[:], hash[:]) == 1 || mintedPattern.MatchString(text) || adminPattern.MatchString(text) ||
+	_, isAdmin := t.findAdmin(hash[:])
+	return isAdmin || mintedPattern.MatchString(text) || adminPattern.MatchString(text) ||
 		strings.HasPrefix(text, kindAccess)
 }

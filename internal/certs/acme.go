@@ -53,7 +53,9 @@ type Options struct {
 	// The server already listens on these, and answers challenges there. HTTPAddress may be nil.
 	TLSAddress, HTTPAddress *net.TCPAddr
 	Wildcard                *Wildcard // optional
-	Log                     *slog.Logger
+	// Tidies reports whether this host is the one of its fleet that removes expired certificates. It may be nil.
+	Tidies func() bool
+	Log    *slog.Logger
 }
 
 // Wildcard asks for one certificate for every name directly under a domain. Other names still get theirs on demand.
@@ -209,6 +211,9 @@ func (i *Issuer) tidy() {
 		case <-time.After(wait):
 		case <-i.background.Done():
 			return
+		}
+		if i.opts.Tidies != nil && !i.opts.Tidies() {
+			continue
 		}
 		if err := i.removeExpired(i.background, keepExpired); err != nil {
 			i.opts.Log.Warn("cannot remove expired certificates", "error", err)

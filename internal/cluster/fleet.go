@@ -53,6 +53,7 @@ type Fleet struct {
 	unwritten bool // self has changed since it was last sent to etcd
 	members   map[string]*member
 	changed   chan struct{}
+	operators map[string][]byte // made from members when it is needed
 	contact   contact
 	onSuspect []func(Node)
 }
@@ -106,6 +107,7 @@ func (f *Fleet) Failed() <-chan error {
 
 // Close leaves the fleet, and ends every use of the link.
 func (f *Fleet) Close() error {
+	f.leave()
 	f.link.mu.Lock() // so that nothing is added to wg from here on
 	f.stop()
 	f.link.mu.Unlock()
@@ -153,7 +155,7 @@ func (f *Fleet) Changed() <-chan struct{} {
 
 func (f *Fleet) changedLocked() {
 	close(f.changed)
-	f.changed = make(chan struct{})
+	f.changed, f.operators = make(chan struct{}), nil
 }
 
 func signal(c chan struct{}) {

@@ -117,7 +117,7 @@ func (f *Fleet) attend(registered func()) error {
 	err = f.stay(client, revision, watchEnded)
 	cancel()
 	if f.ctx.Err() != nil {
-		f.leave(client)
+		f.revoke(client)
 	}
 	<-watchEnded
 	return err
@@ -260,14 +260,25 @@ func (f *Fleet) watch(ctx context.Context, client *clientv3.Client, after int64)
 	return cmp.Or(ctx.Err(), errors.New("the watch ended"))
 }
 
-// leave tells the others that the end of this lease is no failure. It spares the record of a twin.
-func (f *Fleet) leave(client *clientv3.Client) {
-	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+// leave tells the others that the end of this node's links and lease is no failure. It spares the record of a twin.
+func (f *Fleet) leave() {
+	f.mu.Lock()
+	client, lease := f.contact.client, f.contact.lease
+	f.self.Left = true
+	f.mu.Unlock()
+	if client == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(f.ctx, time.Second)
 	defer cancel()
 	_ = f.flushNotices(ctx, client)
-	key, lease, last := f.nodeKey(f.opts.ID), f.leaseID(), f.stamped()
-	last.Left = true
+	key := f.nodeKey(f.opts.ID)
 	_, _ = client.Txn(ctx).If(clientv3.Compare(clientv3.LeaseValue(key), "=", lease)).
-		Then(clientv3.OpPut(key, f.sealed(key, last), clientv3.WithLease(lease))).Commit()
-	_, _ = client.Revoke(ctx, lease)
+		Then(clientv3.OpPut(key, f.sealed(key, f.stamped()), clientv3.WithLease(lease))).Commit()
+}
+
+func (f *Fleet) revoke(client *clientv3.Client) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_, _ = client.Revoke(ctx, f.leaseID())
 }

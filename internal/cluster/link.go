@@ -109,7 +109,7 @@ func (f *Fleet) keepPeer(id string, p *peer) {
 
 func (f *Fleet) connect(id string) (*yamux.Session, record, error) {
 	node, known := f.Node(id)
-	if (!known || !node.Live) && f.opts.Locate != nil {
+	if (!known || node.Unreachable && !node.Live) && f.opts.Locate != nil {
 		ctx, cancel := context.WithTimeout(f.ctx, time.Second)
 		defer cancel()
 		address, _ := f.opts.Locate(ctx, id)

@@ -87,15 +87,18 @@ func (f *Fleet) Known() []Node {
 }
 
 // Operators returns the hashes of the other nodes' operator tokens, by node. Only a node that has a lease, or an open link to
-// this one, counts.
+// this one, counts. The map must not be modified.
 func (f *Fleet) Operators() map[string][]byte {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	hashes := map[string][]byte{}
+	if f.operators != nil {
+		return f.operators
+	}
+	f.operators = map[string][]byte{}
 	for id, m := range f.members {
 		if (m.live || m.links > 0) && m.Format <= format && len(m.Operator) > 0 {
-			hashes[id] = m.Operator
+			f.operators[id] = m.Operator
 		}
 	}
-	return hashes
+	return f.operators
 }

@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -59,6 +60,9 @@ func Run(ctx context.Context, config server.Config) []Finding {
 	}
 	if err == nil && !haveImage {
 		err = errors.New("not built yet")
+	}
+	if etcd := config.Fleet.Etcd; config.Fleet.IsOn() {
+		findings = append(findings, finding("etcd", "answers at "+strings.Join(etcd.URLs, ", "), etcd.Check(ctx), "do as that says; docs/fleet.md covers etcd"))
 	}
 	return append(findings,
 		optional(finding("image base", "built "+built.CreatedAt.Format("2006-01-02"), err, "run `hob image build base`, or let the server build it at its first start")),

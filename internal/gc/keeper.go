@@ -25,6 +25,7 @@ type KeeperOptions struct {
 	Master   seal.MasterKey
 	Uploads  *Meter        // the store as this host's disks use it
 	Interval time.Duration // between collections; 0 for none in the background
+	Fleet    Fleet         // nil on a lone host
 }
 
 // Keeper is one host's care of its store. It collects when that is due, and checks, measures and copies when asked.
@@ -32,6 +33,7 @@ type Keeper struct {
 	collector *Collector
 	catalog   *catalog.Catalog
 	uploads   *Meter
+	fleet     Fleet
 	log       *slog.Logger
 
 	masterMu sync.RWMutex // held while the key is used, so that a rotation is never taken for damage
@@ -49,7 +51,7 @@ type Keeper struct {
 // NewKeeper returns at once, whatever state the store is in.
 func NewKeeper(opts KeeperOptions) *Keeper {
 	k := &Keeper{
-		collector: New(opts.Options), catalog: opts.Catalog, master: opts.Master, uploads: opts.Uploads, log: opts.Log,
+		collector: New(opts.Options), catalog: opts.Catalog, master: opts.Master, uploads: opts.Uploads, fleet: opts.Fleet, log: opts.Log,
 		checking: make(chan struct{}, 1), measuring: make(chan struct{}, 2), copying: make(chan struct{}, 1), collecting: make(chan struct{}, 1),
 	}
 	k.life, k.end = context.WithCancelCause(context.Background())

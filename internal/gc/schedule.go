@@ -35,14 +35,18 @@ func NewMeter(s store.Store) *Meter {
 func (m *Meter) Put(ctx context.Context, key string, data []byte, cond store.Condition) (store.Version, error) {
 	version, err := m.Store.Put(ctx, key, data, cond)
 	if err == nil && cond.Match == "" { // a put that replaces is a repack, which makes no garbage
-		if m.uploaded.Add(int64(len(data))); m.isHigh() {
-			select {
-			case m.burst <- struct{}{}:
-			default:
-			}
-		}
+		m.count(int64(len(data)))
 	}
 	return version, err
+}
+
+func (m *Meter) count(bytes int64) {
+	if m.uploaded.Add(bytes); m.isHigh() {
+		select {
+		case m.burst <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // Uploaded is the count so far.
@@ -55,7 +59,7 @@ func (m *Meter) reset() { m.uploaded.Store(0) }
 // collectWhenDue asks the store only when it starts, after a collection, and when the time that it last worked out has come.
 func (k *Keeper) collectWhenDue(interval time.Duration) {
 	var awaited *catalog.Collection // the last collection, once a whole interval has passed since
-	for k.life.Err() == nil {
+	for k.standBy(); k.life.Err() == nil; k.standBy() {
 		last, err := k.lastCollection()
 		wait := min(interval, retryWait)
 		switch {
@@ -69,7 +73,7 @@ func (k *Keeper) collectWhenDue(interval time.Duration) {
 			// No longer than the interval, whatever the clock of the host that collected said.
 			awaited, wait = &last, min(interval, max(leastWait, time.Until(last.StartedAt.Add(interval))))
 		}
-		if k.sleepUntilBurst(wait) {
+		if k.sleepUntilBurst(wait) && k.leads() {
 			awaited = nil
 			k.collectUnasked()
 		}

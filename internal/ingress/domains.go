@@ -31,7 +31,9 @@ type domainEntry struct {
 }
 
 func newDomains(c *catalog.Catalog) *domains {
-	return &domains{catalog: c, entries: map[string]*domainEntry{}}
+	d := &domains{catalog: c, entries: map[string]*domainEntry{}}
+	c.OnDomainChange(d.heed)
+	return d
 }
 
 func (d *domains) list(ctx context.Context) error {

@@ -31,6 +31,7 @@ type flow struct {
 
 	mu       sync.Mutex
 	timer    *time.Timer
+	unheed   func() bool
 	hijacked net.Conn
 	stopped  bool
 }
@@ -44,7 +45,20 @@ func (v *visit) watch() (context.Context, *flow) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.timer = time.AfterFunc(v.in.limits.review, func() { f.inspect(ctx) })
+	f.heedRightsLocked(ctx)
 	return ctx, f
+}
+
+// heedRightsLocked has the visit inspected as soon as a token or the like has changed.
+func (f *flow) heedRightsLocked(ctx context.Context) {
+	f.unheed = context.AfterFunc(f.in.Catalog.Rights(), func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if !f.stopped && ctx.Err() == nil {
+			f.heedRightsLocked(ctx)
+			f.timer.Reset(0)
+		}
+	})
 }
 
 func (f *flow) now() int64 { return int64(time.Since(f.began)) + 1 }
@@ -100,6 +114,7 @@ func (f *flow) stop() {
 	f.mu.Lock()
 	f.stopped = true
 	f.timer.Stop()
+	f.unheed()
 	f.mu.Unlock()
 	f.cancel(nil)
 	if f.bodyMu.TryLock() {

@@ -61,6 +61,10 @@ func (s *Scheduler) scanBy(at time.Time) {
 
 func (s *Scheduler) scanWhenDue() {
 	for s.life.Err() == nil {
+		if s.standBy() {
+			s.scanBy(time.Now())
+			continue
+		}
 		s.mu.Lock()
 		wait := time.Until(s.nextScan)
 		if wait <= 0 {
@@ -88,6 +92,7 @@ func (s *Scheduler) scan() time.Time {
 		case alarm.At.After(time.Now()):
 			return catalog.Earliest(alarm.At, time.Now().Add(wait))
 		case s.turns[alarm.Kind] == nil: // it is a newer hob's
+		case s.wasJustPassed(alarm):
 		case !s.ring(alarm.Errand, alarm):
 			return time.Now().Add(scanRetry)
 		}
@@ -153,6 +158,9 @@ func (s *Scheduler) answer(errand catalog.Errand, alarms []catalog.Alarm) (clear
 		defer func() { <-s.turns[errand.Kind] }()
 	case <-s.life.Done():
 		return nil, 0, s.life.Err()
+	}
+	if s.pass(errand, alarms) {
+		return alarms, 0, nil
 	}
 	began := time.Now()
 	next, wait, err := s.look(errand)

@@ -39,6 +39,7 @@ type Options struct {
 	Sprites *sprite.Manager
 	// Sandboxes does what is due for one, and returns when to ask again. Without it, their alarms are left alone.
 	Sandboxes func(context.Context, catalog.Errand) (next time.Time, err error)
+	Fleet     Fleet // nil on a lone host
 	HostID    string
 	Log       *slog.Logger
 }
@@ -57,6 +58,9 @@ type Scheduler struct {
 	mu       sync.Mutex
 	nextScan time.Time
 	ringing  map[catalog.Errand]*ringing
+	passed   map[alarmID]time.Time        // to other nodes, lately
+	taken    map[catalog.Errand]time.Time // from them
+	tidiedAt time.Time
 }
 
 // New returns at once, whatever state the store is in.
@@ -66,8 +70,10 @@ func New(opts Options) *Scheduler {
 	if opts.Sandboxes != nil {
 		s.turns[catalog.SandboxAlarm] = make(chan struct{}, maxAtOnce)
 	}
+	s.passed, s.taken = map[alarmID]time.Time{}, map[catalog.Errand]time.Time{}
 	s.life, s.end = context.WithCancel(context.Background())
 	opts.Catalog.OnAlarm(func(alarm catalog.Alarm) { s.scanBy(alarm.At) })
+	opts.Catalog.OnAlarmElsewhere(s.scanBy)
 	s.workers.Go(s.scanWhenDue)
 	return s
 }

@@ -51,6 +51,7 @@ type host struct {
 	files   *hostfstest.Memory
 	disks   *disk.Engine
 	vmm     *vmtest.VMM
+	fleet   Fleet
 }
 
 func withHost(t *testing.T, test func(t *testing.T, h *host)) {
@@ -90,7 +91,7 @@ func (h *host) start() {
 		HostID: h.id, HostName: h.id, ClaimsDir: filepath.Join(h.dir, "claims"), DefaultShape: shape, MaxMemoryMB: 4096, MaxRunning: 2, Log: quiet,
 		KeepDeleted: 7 * 24 * time.Hour, Idle: 30 * time.Second, ColdAfter: 2 * time.Minute,
 	}))
-	h.Scheduler = New(Options{Catalog: records, Sprites: manager, HostID: h.id, Log: quiet})
+	h.Scheduler = New(Options{Catalog: records, Sprites: manager, Fleet: h.fleet, HostID: h.id, Log: quiet})
 }
 
 func (h *host) stop() {
