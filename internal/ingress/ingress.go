@@ -11,8 +11,11 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -30,6 +33,7 @@ type Sprites interface {
 type Options struct {
 	Site
 	Sprites Sprites
+	Fleet   *route.Router // nil on a lone host
 	Tokens  *auth.Tokens
 	Catalog *catalog.Catalog
 	// TrustedProxies are the peers whose X-Forwarded-For is believed.
@@ -61,6 +65,7 @@ type Ingress struct {
 	limits    limits
 	directory *directory
 	domains   *domains
+	rechecks  *rate.Limiter
 	crowd     crowd
 	upstreams upstreams
 }
@@ -69,6 +74,7 @@ type Ingress struct {
 func New(ctx context.Context, opts Options) (*Ingress, error) {
 	opts.OrgID = opts.Catalog.OrgID
 	in := &Ingress{Options: opts, limits: defaultLimits, directory: newDirectory(opts.Sprites, opts.Catalog), domains: newDomains(opts.Catalog)}
+	in.rechecks = rate.NewLimiter(recheckRate, 10*recheckRate)
 	return in, in.domains.list(ctx)
 }
 
@@ -87,7 +93,7 @@ func (in *Ingress) serve(w http.ResponseWriter, r *http.Request) (served bool) {
 	if !isSignIn && !in.mayBeSprite(host) {
 		return false
 	}
-	v := &visit{in: in, w: w, r: r, host: host, from: in.visitorAddress(r)}
+	v := &visit{in: in, w: w, r: r, asked: r, host: host, from: in.visitorAddress(r)}
 	defer func() { in.crowd.leave(v.seats...) }()
 	if !v.arrive() {
 		v.end(errServerBusy)
@@ -104,6 +110,12 @@ func (in *Ingress) serve(w http.ResponseWriter, r *http.Request) (served bool) {
 	}
 	if err == nil {
 		err = v.serve()
+	}
+	if v.mayBeOutdated(err) {
+		v.r, v.link = r, nil
+		if v.place, err = in.locate(r.Context(), host); err == nil {
+			err = v.serve()
+		}
 	}
 	v.end(err)
 	return true

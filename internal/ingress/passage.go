@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -20,6 +21,7 @@ type Using func(ctx context.Context, use func(context.Context, sprite.Computer) 
 type Passage struct {
 	Settings sprite.Settings
 	Port     int
+	To       route.To // in a fleet, the node that is to call Using
 	Using    Using
 	Owner    bool          // it showed a credential, so it may take the seats that strangers cannot
 	Hold     time.Duration // for a port that nothing listens on
@@ -42,7 +44,7 @@ type Failure struct {
 
 // Carry serves a request within the limits of sprites' URLs, and with the same care of its headers.
 func (in *Ingress) Carry(w http.ResponseWriter, r *http.Request, p Passage) {
-	v := &visit{in: in, w: w, r: r, host: hostOf(r.Host), from: in.visitorAddress(r), passage: &p, by: admission{owner: p.Owner}}
+	v := &visit{in: in, w: w, r: r, asked: r, host: hostOf(r.Host), from: in.visitorAddress(r), passage: &p, by: admission{owner: p.Owner}}
 	v.place = place{address: address{sprite.Ref{Org: p.Settings.Org, Name: p.Settings.Name}, p.Port}, settings: p.Settings}
 	defer func() { in.crowd.leave(v.seats...) }()
 	if err := v.checkForm(); err != nil {

@@ -21,15 +21,17 @@ const (
 
 // visit is one request to a host of a sprite's, or to the sign-in page.
 type visit struct {
-	in   *Ingress
-	w    http.ResponseWriter
-	r    *http.Request
-	host string
-	from netip.Addr
+	in    *Ingress
+	w     http.ResponseWriter
+	r     *http.Request
+	asked *http.Request // as it came, before any link was followed
+	host  string
+	from  netip.Addr
 	place
-	link  *pass // that a program's request came by
-	by    admission
-	seats []seat
+	link    *pass // that a program's request came by
+	by      admission
+	seats   []seat
+	carried bool // it was let in
 
 	passage *Passage // nil unless another door has judged the visitor
 }
@@ -75,9 +77,14 @@ func (v *visit) useSprite(ctx context.Context, use func(context.Context, sprite.
 
 // carry takes an admitted visit to the guest.
 func (v *visit) carry(using Using) error {
+	v.carried = true
 	if err := v.takeSeats(); err != nil {
 		return err
 	}
+	return v.routed(func() error { return v.carryHere(using) })
+}
+
+func (v *visit) carryHere(using Using) error {
 	ctx, f := v.watch()
 	defer f.stop()
 	err := using(ctx, func(ctx context.Context, c sprite.Computer) error {

@@ -118,7 +118,10 @@ func dismiss(w http.ResponseWriter, r *http.Request) (done func()) {
 			w.Header().Set("Connection", "close") // or the server would wait for the body before it answers
 		}
 	}
-	conn := r.Context().Value(connKey{}).(*lobbyConn)
+	conn, isDirect := r.Context().Value(connKey{}).(*lobbyConn)
+	if !isDirect { // another node has the connection
+		return func() {}
+	}
 	conn.count(-1)
 	return func() { conn.count(1) }
 }

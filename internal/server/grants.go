@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"sync/atomic"
 
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/egress"
@@ -13,7 +12,7 @@ import (
 )
 
 func (s *server) openGrants(ctx context.Context, opts *egress.Options) error {
-	registry, err := grants.Open(ctx, s.catalog, laterSprites{&s.outbound.sprites})
+	registry, err := grants.Open(ctx, s.catalog, laterSprites{s})
 	if err != nil {
 		return err
 	}
@@ -48,22 +47,20 @@ func withIssuer(issuer, api http.Handler) http.Handler {
 }
 
 // laterSprites stands for the manager, which may resume sprites before it has been stored.
-type laterSprites struct {
-	manager *atomic.Pointer[sprite.Manager]
-}
+type laterSprites struct{ *server }
 
 var errStarting = fmt.Errorf("%w: the server is starting", sprite.ErrUnavailable)
 
 func (l laterSprites) Get(ctx context.Context, ref sprite.Ref) (sprite.Info, error) {
-	if m := l.manager.Load(); m != nil {
-		return m.Get(ctx, ref)
+	if m := l.outbound.sprites.Load(); m != nil {
+		return l.anywhere(m).Get(ctx, ref)
 	}
 	return sprite.Info{}, errStarting
 }
 
 func (l laterSprites) Use(ctx context.Context, ref sprite.Ref, purpose string, use func(sprite.Computer) error) error {
-	if m := l.manager.Load(); m != nil {
-		return m.Use(ctx, ref, purpose, use)
+	if m := l.outbound.sprites.Load(); m != nil {
+		return l.anywhere(m).Use(ctx, ref, purpose, use)
 	}
 	return errStarting
 }

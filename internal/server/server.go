@@ -15,6 +15,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/cluster"
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/disk"
 	"github.com/hob/hob/internal/door/inside"
 	"github.com/hob/hob/internal/door/sprites"
@@ -44,6 +45,7 @@ type server struct {
 	catalog  *catalog.Catalog
 	tokens   *auth.Tokens
 	fleet    *cluster.Fleet // nil on a lone host
+	router   *route.Router  // likewise
 	disks    *disk.Engine
 	care     care
 	outbound outbound
@@ -146,6 +148,7 @@ func (s *server) startSprites(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.startRouter(manager)
 	s.outbound.sprites.Store(manager)
 
 	library, err := images.Open(ctx, images.Options{Catalog: s.catalog, Disks: s.disks, Sprites: manager, Pool: ready, Log: s.log})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/sprite"
@@ -30,9 +31,9 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 	if s.config.TLS.Mode == "proxy" && len(s.config.URLs.TrustedProxies) == 0 {
 		s.log.Warn("every visitor will have the reverse proxy's address, and they will share one address's limits; set --trusted-proxy")
 	}
-	api.Refusing = dismiss
+	api.Refusing, api.Fleet = dismiss, s.router
 	api.Ingress, err = ingress.New(ctx, ingress.Options{
-		Site: s.site(), Sprites: api.Sprites, Tokens: s.tokens, Catalog: s.catalog, TrustedProxies: s.config.URLs.TrustedProxies, Log: s.log,
+		Site: s.site(), Sprites: api.Sprites, Fleet: s.router, Tokens: s.tokens, Catalog: s.catalog, TrustedProxies: s.config.URLs.TrustedProxies, Log: s.log,
 	})
 	if err != nil {
 		return err
@@ -42,7 +43,8 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 			return err
 		}
 	}
-	handler, err := s.withMCP(ctx, api, sprites.New(api))
+	native := sprites.New(api)
+	handler, err := s.withMCP(ctx, api, native)
 	if err != nil {
 		return err
 	}
@@ -51,6 +53,7 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 		return err
 	}
 	handler = e2b.BeforeSprites(api.Ingress.Before(e2b.BeforeAPI(withHealth(withIssuer(api.Grants.Issuer, handler)))))
+	s.router.Open(route.Doors{Public: handler, InProcess: s.forTools(native)})
 	if handler, err = s.startTLS(api.Ingress, e2b.MayCertify, handler); err == nil {
 		s.front.open(handler)
 	}

@@ -10,5 +10,6 @@ import (
 
 func (s *server) openVolumes(_ context.Context, opts *sprites.Options) error {
 	opts.Volumes.Volumes = sprite.NewVolumes(opts.Sprites, image.EmptyDisk)
+	s.router.OfferVolumes(opts.Volumes.Volumes)
 	return nil
 }

@@ -122,3 +122,19 @@ func Follow[Event any](ctx context.Context, r *Router, name string, q any, hear 
 		}
 	}()
 }
+
+// Tell sends a question to one node and waits for its answer. It does nothing if that node is this one.
+func Tell(ctx context.Context, r *Router, to To, name string, q any) error {
+	if r == nil {
+		return nil
+	}
+	at, err := r.reach(ctx, to, name)
+	if err != nil {
+		return err
+	}
+	defer at.leave()
+	if at.stream == nil {
+		return nil
+	}
+	return listen(ctx, at.stream, q, func(any) bool { return false })
+}

@@ -152,7 +152,7 @@ func (r *Router) offerComputers() {
 		agent := r.agents.lent[string(name)]
 		r.agents.mu.Unlock()
 		if agent != nil {
-			_ = agent.Relay(ctx, rawStream{s})
+			_ = agent.Relay(ctx, s.conn)
 		}
 	}))
 }
@@ -211,7 +211,7 @@ func (r *Router) borrow(node, name string) (*guest.Client, error) {
 	connect, _ := r.agents.borrowed.LoadOrStore(name, sync.OnceValues(func() (agent *guest.Client, err error) {
 		at, v := r.knock(r.life, node, knock{Service: serviceAgent, Intent: toNode})
 		if v.Admitted && at.stream.send(kindWork, []byte(name)) == nil {
-			agent, _ = guest.Relayed(rawStream{at.stream})
+			agent, _ = guest.Relayed(at.stream.conn)
 		}
 		if agent == nil {
 			r.agents.borrowed.Delete(name)
@@ -224,15 +224,4 @@ func (r *Router) borrow(node, name string) (*guest.Client, error) {
 		return agent, nil
 	}))
 	return connect.(func() (*guest.Client, error))()
-}
-
-// rawStream is a stream whose frames have ended.
-type rawStream struct{ s *stream }
-
-func (r rawStream) Read(p []byte) (int, error)  { return r.s.conn.Read(p) }
-func (r rawStream) Write(p []byte) (int, error) { return r.s.conn.Write(p) }
-
-func (r rawStream) Close() error {
-	r.s.close()
-	return nil
 }

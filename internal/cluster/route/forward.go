@@ -49,7 +49,7 @@ type arrivedKey struct{}
 // Any other error means that nothing has been written: one that wraps sprite.ErrUnavailable had no effect, and one that
 // wraps guest.ErrLost may have had. If an answer breaks off, Serve panics with http.ErrAbortHandler.
 func (r *Router) Serve(w http.ResponseWriter, req *http.Request, to To, local func() error) error {
-	if !r.MaySend(req) || to.intent == "" || to.intent == toHome && req.Context().Value(arrivedKey{}) != nil {
+	if !r.MaySend(req) || to.intent == "" || to.intent == toHome && IsFromNode(req) {
 		return local()
 	}
 	at, err := r.reach(req.Context(), to, serviceHTTP)
@@ -62,6 +62,9 @@ func (r *Router) Serve(w http.ResponseWriter, req *http.Request, to To, local fu
 	}
 	return (&forwarding{w: w, req: req, stream: at.stream}).run()
 }
+
+// IsFromNode reports whether another node sent a request, for which it may have asked the rest already.
+func IsFromNode(req *http.Request) bool { return req.Context().Value(arrivedKey{}) != nil }
 
 // MaySend is false on a lone host, and for a request that has been sent to where it belongs.
 func (r *Router) MaySend(req *http.Request) bool {

@@ -42,7 +42,7 @@ type Options struct {
 	Self string
 	// Nodes returns the fleet as last heard of, with this node. The caller may change the slice.
 	Nodes func() []Node
-	// Dial opens an authenticated connection, which the other node gives to its router's Accept.
+	// Dial opens an authenticated stream with a CloseWrite, which the other node gives to its router's Accept.
 	Dial    func(ctx context.Context, node string) (net.Conn, error)
 	Sprites Sprites
 	// These are this node's share of the limits that a list reports.
@@ -58,7 +58,6 @@ type Router struct {
 	end      context.CancelFunc
 	owners   *lru.Cache[sprite.Ref, string] // hints, which the node that they name corrects
 	gates    gates
-	peers    peers
 	agents   agents
 	changes  changes
 	services sync.Map // of service, by name
@@ -92,7 +91,7 @@ func (r *Router) Open(doors Doors) {
 	}
 }
 
-// Close ends every connection to another node.
+// Close cancels the work of other nodes.
 func (r *Router) Close() error {
 	r.end()
 	return nil

@@ -5,10 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"sync"
 	"time"
-
-	"github.com/libp2p/go-yamux/v5"
 )
 
 // kind is the first byte of a frame. Its payload's length follows, in four bytes. Nodes of different releases exchange
@@ -62,9 +61,15 @@ func readFrame(from io.Reader) (frame, error) {
 	return f, err
 }
 
+// linkConn is a stream of the link. Its Close lets the peer read all that was sent, and fails whatever it still writes.
+type linkConn interface {
+	net.Conn
+	CloseWrite() error
+}
+
 // stream is one knock and its work. Any goroutine may send, and one receives.
 type stream struct {
-	conn    *yamux.Stream
+	conn    linkConn
 	sending sync.Mutex
 }
 
@@ -108,8 +113,4 @@ func (s *stream) expect(kind kind, limit time.Duration, message any) error {
 	}
 }
 
-// close lets the peer read all that was sent, and fails whatever it still writes.
-func (s *stream) close() {
-	_ = s.conn.CloseWrite()
-	_ = s.conn.Reset()
-}
+func (s *stream) close() { _ = s.conn.Close() }

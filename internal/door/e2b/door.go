@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/door/e2b/envd"
 	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/ingress"
@@ -21,6 +22,7 @@ type Options struct {
 	Sandboxes *sandbox.Service
 	Tokens    *auth.Tokens
 	Ingress   *ingress.Ingress
+	Fleet     *route.Router // nil on a lone host
 
 	Templates   Templates
 	Volumes     Volumes
@@ -42,11 +44,12 @@ type Door struct {
 // New returns a Door.
 func New(opts Options) *Door {
 	d := &Door{Options: opts, mux: new(mux.Mux)}
-	d.envd = envd.New(envd.Options{Sandboxes: opts.Sandboxes, Refusing: opts.Refusing, Log: opts.Log})
+	d.envd = envd.New(envd.Options{Sandboxes: opts.Sandboxes, Fleet: opts.Fleet, Refusing: opts.Refusing, Log: opts.Log})
 	d.sandboxRoutes()
 	d.templateRoutes()
 	d.volumeRoutes()
 	d.networkRoutes()
+	d.offerMetrics()
 	return d
 }
 

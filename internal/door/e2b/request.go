@@ -25,8 +25,9 @@ const (
 // request is one that came with a working API key. Its context is LimitedTo the caller.
 type request struct {
 	*http.Request
-	w      http.ResponseWriter
-	caller auth.Principal
+	w       http.ResponseWriter
+	caller  auth.Principal
+	decoded []byte // its body, once that has been read
 }
 
 func (d *Door) withKey(need policy.Need, handle func(*request) error) http.HandlerFunc {
@@ -36,7 +37,7 @@ func (d *Door) withKey(need policy.Need, handle func(*request) error) http.Handl
 		if err != nil {
 			defer d.Refusing(w, r)()
 		} else if err = caller.May(need); err == nil {
-			err = handle(&request{r.WithContext(sprite.LimitedTo(r.Context(), caller)), w, caller})
+			err = d.routed(&request{Request: r.WithContext(sprite.LimitedTo(r.Context(), caller)), w: w, caller: caller}, handle)
 		}
 		if errors.Is(err, sprite.ErrUnavailable) && r.Method == http.MethodGet {
 			err = refuse(http.StatusServiceUnavailable, "%v", err)
@@ -67,7 +68,7 @@ func (r *request) decode(into any) error {
 		return refuse(http.StatusBadRequest, "the body was cut off, or did not arrive within %v: %v", bodyLimit, err)
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	if len(bytes.TrimSpace(body)) == 0 {
+	if r.decoded = body; len(bytes.TrimSpace(body)) == 0 {
 		return nil
 	}
 	err = json.Unmarshal(body, into)

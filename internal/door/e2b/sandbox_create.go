@@ -98,7 +98,7 @@ func (d *Door) create(r *request) error {
 	if err := d.applyNetwork(r, body.networkFields, &settings); err != nil {
 		return err
 	}
-	box, err := d.Sandboxes.Once(r.Context(), r.caller, settings.Sandbox.Request, func() (sandbox.Sandbox, error) {
+	create := func() (sandbox.Sandbox, error) {
 		box, err := d.createFrom(r, body.TemplateID, settings)
 		if err != nil {
 			return box, err
@@ -109,6 +109,9 @@ func (d *Door) create(r *request) error {
 			}
 		}
 		return box, err
+	}
+	box, err := d.Sandboxes.Once(r.Context(), r.caller, settings.Sandbox.Request, func() (sandbox.Sandbox, error) {
+		return d.placed(r, body, settings, create)
 	})
 	if err != nil {
 		return err

@@ -71,7 +71,7 @@ func (d *Door) latestMetrics(r *request) error {
 	if ids[0] == "" || len(ids) > maxSandboxPage {
 		return refuse(http.StatusBadRequest, "sandbox_ids must have 1 to %d ids, with commas between them", maxSandboxPage)
 	}
-	latest := map[string]metric{}
+	latest, others := map[string]metric{}, d.othersSamples(r.Context(), ids)
 	for _, id := range ids {
 		box, err := d.Sandboxes.Get(r.Context(), r.caller, id)
 		if errors.Is(err, sprite.ErrNotFound) {
@@ -79,8 +79,10 @@ func (d *Door) latestMetrics(r *request) error {
 		} else if err != nil {
 			return err
 		}
-		if samples, _ := d.Sandboxes.Metrics(r.Context(), box); len(samples) > 0 {
+		if samples, _ := d.Sandboxes.Metrics(r.Context(), box); len(samples) > 0 && samples[len(samples)-1].At.After(others[id].At) {
 			latest[id] = metricOf(box, samples[len(samples)-1])
+		} else if sample, ok := others[id]; ok {
+			latest[id] = metricOf(box, sample)
 		}
 	}
 	return r.reply(http.StatusOK, map[string]any{"sandboxes": latest})

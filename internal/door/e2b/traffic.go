@@ -69,7 +69,7 @@ func (d *Door) serveByHeaders(w http.ResponseWriter, r *http.Request) {
 	d.serveTraffic(w, r, id, int(port))
 }
 
-func (d *Door) serveTraffic(w http.ResponseWriter, r *http.Request, id string, port int) {
+func (d *Door) judgeTraffic(w http.ResponseWriter, r *http.Request, id string, port int) {
 	if isOwnPort(port) {
 		allowBrowsers(w, r)
 	}

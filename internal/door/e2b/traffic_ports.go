@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hob/hob/internal/door/e2b/envd"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
@@ -46,7 +47,7 @@ func (d *Door) servePort(w http.ResponseWriter, r *http.Request, box sandbox.San
 func (d *Door) forward(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox, port int) {
 	_, _, byHost := d.Ingress.SandboxAt(r.Host)
 	p := ingress.Passage{
-		Settings: box.Settings, Port: port, Hold: interpreterHold, OnOwnHost: !byHost,
+		Settings: box.Settings, Port: port, Hold: interpreterHold, OnOwnHost: !byHost, To: envd.TrafficTo(box),
 		Owner:    hasHeaderToken(r, trafficTokenHeader, box.TrafficToken),
 		Withhold: []string{trafficTokenHeader},
 	}

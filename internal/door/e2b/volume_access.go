@@ -54,7 +54,7 @@ func (d *Door) contentRoute(need policy.Need, method, kind string, handle func(*
 		}
 		c := &contentRequest{request: &request{Request: r.WithContext(sprite.LimitedTo(r.Context(), caller)), w: w, caller: caller}, door: d}
 		if err = cmp.Or(caller.May(need), c.readPath()); err == nil {
-			err = handle(c)
+			err = d.routedContent(c, handle)
 		}
 		if err == nil {
 			return

@@ -57,6 +57,7 @@ func (d *door) listApprovals(r *request) error {
 	for _, a := range d.Approvals.Queue.List(r.caller.Org, all) {
 		list.Approvals = append(list.Approvals, a.Wire())
 	}
+	list.Approvals = d.withOthersApprovals(r, all, list.Approvals)
 	return r.reply(http.StatusOK, list)
 }
 
@@ -81,14 +82,22 @@ func (d *door) followApprovals(r *request) error {
 			return nil
 		}
 	}
+	others := d.followOthersApprovals(r)
+	for range len(others) {
+		if !send(client.ApprovalEvent{Type: "approval", Approval: new(<-others)}) {
+			return nil
+		}
+	}
 	for event := (client.ApprovalEvent{Type: "heartbeat"}); send(event); {
-		event = nextApprovalEvent(r.Context(), watch)
+		event = nextApprovalEvent(r.Context(), watch, others)
 	}
 	return nil
 }
 
-func nextApprovalEvent(ctx context.Context, watch *approval.Watch) client.ApprovalEvent {
+func nextApprovalEvent(ctx context.Context, watch *approval.Watch, others <-chan client.Approval) client.ApprovalEvent {
 	select {
+	case a := <-others:
+		return client.ApprovalEvent{Type: "approval", Approval: &a}
 	case a, open := <-watch.Changes:
 		if !open {
 			return client.ApprovalEvent{Type: "error", Error: "this client fell too far behind; follow again"}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/policy"
@@ -28,6 +29,7 @@ const (
 // Options are a door's parts.
 type Options struct {
 	Sprites *sprite.Manager
+	Fleet   *route.Router // nil on a lone host
 	Tokens  *auth.Tokens
 	Teams   *team.Teams
 	Ingress *ingress.Ingress
@@ -128,6 +130,7 @@ func newDoor(opts Options) *door {
 	d.grantRoutes()
 	d.connectorRoutes()
 	d.approvalRoutes()
+	d.offerApprovals()
 	d.keyRoutes()
 	d.imageRoutes()
 	d.registryRoutes()
@@ -176,8 +179,7 @@ func (d *door) serve(need policy.Need, handle func(*request) error) http.Handler
 		r := &request{Request: hr, w: w, sprites: d.Sprites}
 		err := d.admit(r, need)
 		if err == nil {
-			defer d.endWithToken(r)()
-			err = handle(r)
+			err = d.routed(r, handle)
 		} else if d.Refusing != nil && r.caller == (auth.Principal{}) {
 			defer d.Refusing(w, hr)()
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -30,6 +31,7 @@ func (r *request) labelFilter() func(sprite.Settings) bool {
 // listWatch is one client's stream of the list.
 type listWatch struct {
 	*request
+	fleet  *route.Router
 	watch  *sprite.Watch
 	prefix string
 	wants  func(sprite.Settings) bool
@@ -44,13 +46,14 @@ func (d *door) watchList(r *request) error {
 	if r.query.err != nil {
 		return r.query.err
 	}
-	w := &listWatch{request: r, prefix: prefix, wants: func(s sprite.Settings) bool { return visible && strings.HasPrefix(s.Name, prefix) && labelled(s) }}
+	w := &listWatch{request: r, fleet: d.Fleet, prefix: prefix, wants: func(s sprite.Settings) bool { return visible && strings.HasPrefix(s.Name, prefix) && labelled(s) }}
 	// The watch begins before the list is read, so that no change falls between them.
 	var err error
 	if w.watch, err = d.Sprites.Watch(r.caller.TokenID, r.caller.Org, w.wants); err != nil {
 		return err
 	}
 	defer w.watch.Close()
+	defer d.Fleet.Watch()()
 	r.w.Header().Set("X-Accel-Buffering", "no")
 	if w.write = r.lines(); r.Method == http.MethodHead {
 		return nil
@@ -94,6 +97,7 @@ func (w *listWatch) sendExisting(most int) error {
 		if err != nil {
 			return err
 		}
+		page = w.fleet.Complete(w.Context(), w.caller.Org, page)
 		w.org = orgBody(w.caller.Org, page)
 		for _, info := range page.Sprites {
 			if after = info.Name; w.wants(info.Settings) && most > 0 {
@@ -119,7 +123,7 @@ func (w *listWatch) sendChanges(wait time.Duration) error {
 	if w.Context().Err() != nil {
 		return context.Cause(w.Context())
 	}
-	w.org = orgBody(w.caller.Org, w.watch.Counts(w.Context()))
+	w.org = orgBody(w.caller.Org, w.fleet.Complete(w.Context(), w.caller.Org, w.watch.Counts(w.Context())))
 	for _, change := range changes {
 		if err := w.sendChange(change); err != nil {
 			return err

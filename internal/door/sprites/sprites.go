@@ -209,6 +209,7 @@ func (d *door) list(r *request) error {
 	if err != nil {
 		return err
 	}
+	page = d.Fleet.Complete(r.Context(), r.caller.Org, page)
 	org := orgBody(r.caller.Org, page)
 	body := client.SpriteList{Sprites: []client.Sprite{}, Org: org, Organization: org, Stale: page.Stale}
 	if visible {

@@ -12,7 +12,9 @@ import (
 	"strings"
 
 	"connectrpc.com/connect"
+	"golang.org/x/time/rate"
 
+	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
@@ -32,6 +34,7 @@ const (
 // Options are a Server's parts.
 type Options struct {
 	Sandboxes *sandbox.Service
+	Fleet     *route.Router // nil on a lone host
 	Refusing  func(http.ResponseWriter, *http.Request) (done func())
 	Log       *slog.Logger
 }
@@ -39,7 +42,8 @@ type Options struct {
 // Server is envd for all sandboxes.
 type Server struct {
 	Options
-	mux *mux.Mux
+	signerAsks *rate.Limiter
+	mux        *mux.Mux
 }
 
 // New returns a Server.
@@ -51,6 +55,7 @@ func New(opts Options) *Server {
 	s.mux.HandleFunc("GET /envs", serveVariables)
 	s.processRoutes(shared)
 	s.fileRoutes(shared)
+	s.offerSigners()
 	return s
 }
 
@@ -86,6 +91,17 @@ func (s *Server) Serve(w http.ResponseWriter, r *http.Request, box sandbox.Sandb
 }
 
 func (s *Server) serveAuthorised(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
+	err := s.Fleet.Serve(w, r, TrafficTo(box), func() error {
+		s.serveHere(w, r, box)
+		return nil
+	})
+	if err != nil {
+		status, message := Undelivered(err)
+		fail(w, status, message)
+	}
+}
+
+func (s *Server) serveHere(w http.ResponseWriter, r *http.Request, box sandbox.Sandbox) {
 	if _, pattern := s.mux.Handler(r); pattern == "" {
 		fail(w, http.StatusNotFound, "hob's envd does not serve this method and path; see docs/e2b.md for what it does")
 		return

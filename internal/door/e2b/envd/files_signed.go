@@ -72,6 +72,9 @@ func (s *Server) ServeSigned(w http.ResponseWriter, r *http.Request) {
 	signed, err := parseSignature(r.Method, r.URL.Query(), time.Now())
 	if err == nil {
 		box, err = searches.find(r.Context(), signed, s.Sandboxes.InMemory, s.Sandboxes.Reachable(r.Context()))
+		if errors.Is(err, errBadSignature) {
+			box, err = s.signerElsewhere(r, signed)
+		}
 	}
 	switch {
 	case err == nil:

@@ -1,0 +1,23 @@
+package sprite
+
+import "context"
+
+// Vacate dismisses any clerk of this host's that has a volume, and waits until it has let go.
+func (v *Volumes) Vacate(ctx context.Context, id string) {
+	var leaving []*clerk
+	clerks := &v.manager.clerks
+	clerks.locked(func() {
+		for task, c := range clerks.working {
+			if task.id == id && task.copyOf == "" {
+				c.dismissLocked()
+				leaving = append(leaving, c)
+			}
+		}
+	})
+	for _, c := range leaving {
+		select {
+		case <-c.gone:
+		case <-ctx.Done():
+		}
+	}
+}
