@@ -65,11 +65,12 @@ func (r *Router) admit(ctx context.Context, k knock) (v verdict, leave func()) {
 	if !ok {
 		return verdict{Refusal: refusedBusy}, stay
 	}
-	if v, leave = r.judge(ctx, k); !v.Admitted {
+	v, done := r.judge(ctx, k)
+	if !v.Admitted {
 		out()
 		return v, stay
 	}
-	return v, func() { leave(); out() }
+	return v, func() { done(); out() }
 }
 
 func (r *Router) judge(ctx context.Context, k knock) (v verdict, leave func()) {
