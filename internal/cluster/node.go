@@ -32,6 +32,13 @@ type Status struct {
 	Draining     bool              `json:"draining,omitempty"`
 	FreeMemoryMB int               `json:"free_memory_mb,omitempty"`
 	Sprites      map[string]Counts `json:"sprites,omitempty"` // by organization
+
+	// What placement needs besides.
+	Places      int      `json:"places,omitempty"` // for more running sprites
+	MaxMemoryMB int      `json:"max_memory_mb,omitempty"`
+	Devices     int      `json:"devices,omitempty"`
+	Processor   string   `json:"processor,omitempty"`
+	Images      []string `json:"images,omitempty"` // replaced, never changed
 }
 
 // Counts are the sprites that one organization has awake on one node.

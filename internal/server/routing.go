@@ -78,7 +78,8 @@ func (s *server) publishRoom(manager *sprite.Manager) {
 		if was, now := status.FreeMemoryMB, int(room.FreeBytes>>20); max(was-now, now-was) > max(was/20, 32) {
 			status.FreeMemoryMB = now
 		}
-		status.Sprites = counts
+		status.Sprites, status.Places, status.MaxMemoryMB = counts, room.Places, room.MaxMemoryMB
+		status.Devices, status.Processor, status.Images = room.Devices, room.Processor, room.Images
 	})
 }
 
@@ -88,7 +89,7 @@ func (s *server) routableNodes() (nodes []route.Node) {
 			ID: n.ID, Region: n.Region, Silent: n.Unreachable || n.Problem != "",
 			Open: n.TakesWork() || n.ID == s.host.ID && !n.Draining, // what falls due while it starts has to run somewhere
 			Room: sprite.Room{
-				FreeBytes: int64(n.FreeMemoryMB) << 20, Places: s.config.MaxRunning, MaxMemoryMB: hostMemoryMB(),
+				FreeBytes: int64(n.FreeMemoryMB) << 20, Places: n.Places, MaxMemoryMB: n.MaxMemoryMB, Devices: n.Devices, Processor: n.Processor, Images: n.Images,
 			},
 		})
 	}
