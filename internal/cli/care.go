@@ -23,8 +23,8 @@ const (
 )
 
 func (a *app) careCommands() []*cobra.Command {
-	return []*cobra.Command{a.usageCommand(), parent("admin", "Collect, verify and back up the store, and rotate its key",
-		a.gcCommand(), a.fsckCommand(), a.backupCommand(), a.rotateKeyCommand())}
+	return []*cobra.Command{a.usageCommand(), parent("admin", "Look after the store, its key, and the nodes of a fleet",
+		a.gcCommand(), a.fsckCommand(), a.backupCommand(), a.rotateKeyCommand(), a.nodesCommand())}
 }
 
 func (a *app) jobNotes() func(string) {

@@ -33,11 +33,12 @@ func (s *server) storeForDisks(master seal.MasterKey) store.Store {
 func (s *server) startCare(manager *sprite.Manager) sprites.Care {
 	keeper := gc.NewKeeper(gc.KeeperOptions{
 		Options: gc.Options{Store: s.objects, Catalog: s.catalog, Disks: s.disks, KeepDeleted: s.config.KeepDeleted, Log: s.log},
-		Master:  s.care.master, Uploads: s.care.uploads, Interval: s.config.GCInterval,
+		Master:  s.care.master, Uploads: s.care.uploads, Interval: s.config.GCInterval, Fleet: s.collectionFleet(),
 	})
 	s.onClose(keeper.Close)
+	s.acceptBursts(keeper)
 	return sprites.Care{
-		Keeper: keeper, Flush: manager.FlushAll,
+		Keeper: keeper, Flush: manager.FlushAll, Nodes: func() client.NodeList { return s.listNodes(manager) },
 		OpenBackup: func(ctx context.Context, req client.BackupRequest) (store.Store, error) {
 			return openBackup(ctx, s.config.StoreURL(), req)
 		},

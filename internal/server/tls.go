@@ -29,7 +29,7 @@ func (s *server) startTLS(in *ingress.Ingress, mayCertify func(context.Context, 
 		return insistOnTLS(in.Site, next), nil
 	}
 	opts := certs.Options{
-		Catalog: s.catalog, Allow: mayCertify, Log: s.log,
+		Catalog: s.catalog, Allow: mayCertify, Tidies: s.fleet.Campaign(certificatesJob).ShouldRun, Log: s.log,
 		Directory: settings.ACMEURL, Email: settings.ACMEEmail, RootsFile: settings.ACMERoots, TLSAddress: s.front.address, HTTPAddress: s.front.httpAddress,
 	}
 	if settings.Mode == "wildcard" {

@@ -74,6 +74,9 @@ func (r *Registry) Changed(org string) <-chan struct{} {
 	return changed
 }
 
+// TokensChanged returns a channel that is closed when the token of some key may have ended.
+func (r *Registry) TokensChanged() <-chan struct{} { return r.tokens.Changed().Done() }
+
 // Admit says on whose token a key may use a sprite. With an empty id it judges by the name alone, and never looks at
 // the sprite, so a refusal tells nothing of which exist.
 func (r *Registry) Admit(ctx context.Context, public ssh.PublicKey, ref sprite.Ref, id string) (auth.Principal, bool) {

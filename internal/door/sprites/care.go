@@ -28,6 +28,8 @@ type Care struct {
 	OpenBackup func(context.Context, client.BackupRequest) (store.Store, error)
 	// RotateKey changes the master key to the given one, or if that is zero to one that the server makes.
 	RotateKey func(context.Context, seal.MasterKey) (client.KeyRotation, error)
+	// Nodes lists the fleet.
+	Nodes func() client.NodeList
 }
 
 func (d *door) careRoutes() {
@@ -36,6 +38,7 @@ func (d *door) careRoutes() {
 	d.route(policy.ToOperate, "POST", "/v1/admin/gc", d.collect)
 	d.route(policy.ToOperate, "POST", "/v1/admin/fsck", d.inAnyOrg(d.fsck))
 	d.route(policy.ToOperate, "POST", "/v1/admin/backup", d.backup)
+	d.route(policy.ToOperate, "GET", "/v1/admin/nodes", func(r *request) error { return r.reply(http.StatusOK, d.Care.Nodes()) })
 }
 
 func careError(name string, err error) error {

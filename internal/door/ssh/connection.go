@@ -58,12 +58,13 @@ func (c *heardConn) Read(p []byte) (int, error) {
 func (c *connection) watchKey(ctx context.Context) {
 	defer c.hangUp()
 	for ctx.Err() == nil {
-		changed := c.Keys.Changed(c.ref.Org)
+		changed, tokens := c.Keys.Changed(c.ref.Org), c.Keys.TokensChanged()
 		if _, ok := c.Keys.Admit(ctx, c.key, c.ref, c.spriteID); !ok {
 			return
 		}
 		select {
 		case <-changed:
+		case <-tokens:
 		case <-time.After(keyCheckInterval):
 		case <-ctx.Done():
 		}
