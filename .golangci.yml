@@ -194,6 +194,16 @@ linters:
             - pkg: github.com/hob/hob/internal/vm
             - pkg: github.com/hob/hob/internal/guest
             - pkg: github.com/hob/hob/internal/catalog
+        cluster:
+          files: ["**/internal/cluster/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/hob/hob/internal/seal
+            - github.com/libp2p/go-yamux
+            - go.etcd.io/etcd
+            - go.uber.org/zap
+            - golang.org/x/sync
+            - google.golang.org/grpc
         store:
           files: ["**/internal/store/**", "**/internal/seal/**", "**/internal/policy/**", "**/internal/sparse/**", "**/internal/copyset/**"]
           deny:

@@ -32,7 +32,7 @@ func TestFullASingleHostJoinsWithNoMigration(t *testing.T) {
 	check(t, first.Start(t.Context()))
 	second := f.add(t)
 	second.awaitNodes(t, 2)
-	must(second.as(t, token).Get(within(t), name))(t)
+	must(second.holding(t, token).Get(within(t), name))(t)
 	equal(t, "its file and process", second.sh(t, name, "kill -0 "+pid+" && cat ~/note"), "kept")
 }
 

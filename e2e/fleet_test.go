@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -22,7 +23,7 @@ func (h *host) awaitNodes(t *testing.T, count int) (list client.NodeList) {
 	return list
 }
 
-func (h *host) as(t *testing.T, token string) *client.Client {
+func (h *host) holding(t *testing.T, token string) *client.Client {
 	return must(client.New(client.Options{URL: h.URL, Token: token}))(t)
 }
 
@@ -47,7 +48,7 @@ func (h *host) openWatch(t *testing.T, token string) (awaitEnd func()) {
 func TestAFleetSharesItsOperatorsAndRevocations(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, 0)
-	a, b := f.add(t), f.add(t, "--region", "eu", "--advertise", freeAddress(t))
+	a, b := f.add(t), f.add(t, "--region", "eu", "--advertise", spareAddress(t))
 	for _, node := range f.nodes {
 		list := node.awaitNodes(t, 2)
 		if !list.Fleet || list.Problem != "" || list.Nodes[0].Name == list.Nodes[1].Name || list.Nodes[0].Self == list.Nodes[1].Self {
@@ -62,7 +63,7 @@ func TestAFleetSharesItsOperatorsAndRevocations(t *testing.T) {
 		token := must(a.Client.CreateToken(within(t), client.TokenRequest{Name: "ci"}))(t)
 		awaitEnd := b.openWatch(t, token.Token)
 		check(t, a.Client.RevokeToken(within(t), token.ID))
-		if _, err := b.as(t, token.Token).Nodes(within(t)); err == nil || !strings.Contains(err.Error(), "revoked") {
+		if _, err := b.holding(t, token.Token).Nodes(within(t)); err == nil || !strings.Contains(err.Error(), "revoked") {
 			t.Errorf("the other node's answer to a revoked token: %v", err)
 		}
 		awaitEnd()
@@ -77,10 +78,10 @@ func TestAFleetSharesItsOperatorsAndRevocations(t *testing.T) {
 	own.Env = []string{"HOB_ADMIN_TOKEN=of-the-third"}
 	own.startForTest(t)
 	a.awaitNodes(t, 3)
-	must(a.as(t, "of-the-third").Nodes(within(t)))(t)
+	must(a.holding(t, "of-the-third").Nodes(within(t)))(t)
 	check(t, own.Stop())
 	a.awaitNodes(t, 2)
-	if _, err := a.as(t, "of-the-third").Nodes(within(t)); err == nil {
+	if _, err := a.holding(t, "of-the-third").Nodes(within(t)); err == nil {
 		t.Error("the token of a node that has left still works")
 	}
 
@@ -90,4 +91,10 @@ func TestAFleetSharesItsOperatorsAndRevocations(t *testing.T) {
 		t.Errorf("a copied data folder: %v", err)
 		twin.Kill()
 	}
+}
+
+func spareAddress(t *testing.T) string {
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	defer listener.Close()
+	return listener.Addr().String()
 }

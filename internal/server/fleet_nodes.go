@@ -14,9 +14,6 @@ func (s *server) listNodes(manager *sprite.Manager) client.NodeList {
 	list := client.NodeList{Fleet: s.fleet != nil}
 	own := client.Node{ID: s.host.ID, Name: s.hostName, Region: s.config.Fleet.Region, Version: client.Version, State: client.NodeReady}
 	if s.fleet == nil {
-		if manager.IsDraining() {
-			own.State = client.NodeDraining
-		}
 		list.Nodes = []client.Node{measured(own, manager)}
 		return list
 	}
