@@ -203,8 +203,8 @@ func TestAFloodIsBoundedAndStarvesNobody(t *testing.T) {
 		secret, _ := a.mint(Request{Name: "new"})
 		b.accepts(secret)
 		wg.Wait()
-		if made, allowed := b.link.Count()-before, int(time.Since(start)/minInterval)+1; made > allowed || len(b.cache.snapshot()) != 1 {
-			t.Errorf("made %d store requests, of %d allowed, and cached %d tokens", made, allowed, len(b.cache.snapshot()))
+		if made, allowed := b.link.Count()-before, int(time.Since(start)/minInterval)+1; made > allowed || len(b.cache.of(catalog.DefaultOrg).snapshot()) != 1 {
+			t.Errorf("made %d store requests, of %d allowed, and cached %d tokens", made, allowed, len(b.cache.of(catalog.DefaultOrg).snapshot()))
 		}
 	})
 }

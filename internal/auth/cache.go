@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
 
 	"github.com/hob/hob/internal/catalog"
 )
@@ -24,40 +25,56 @@ const (
 	parallelReads = 16
 )
 
-// cache holds every token. Tokens never change, so one listing brings it up to date, and
+// orgCache holds every token of one organization. Tokens never change, so one listing brings it up to date, and
 // a flood of unknown tokens cannot crowd out one that another host has just minted.
-type cache struct {
+type orgCache struct {
+	org        string
 	catalog    *catalog.Catalog
 	refreshing chan struct{} // holds one value during a refresh
+	guessing   chan struct{} // holds one value while an unknown token waits for guesses, and then for its refresh
+	guesses    *rate.Limiter // shared with other organizations; nil for no limit but minInterval
 
 	mu        sync.Mutex
-	entries   map[catalog.TokenRef]entry
+	entries   entries
 	denied    map[catalog.TokenRef]bool // revoked here, whatever the store says so far
 	started   uint64                    // refreshes begun
 	ended     uint64                    // refreshes ended
 	refreshed time.Time                 // when the latest ended, well or badly
 }
 
+type entries = map[catalog.TokenRef]entry
+
 type entry struct {
 	catalog.Token
 	problem string // why the record cannot be read; it then has no hash
 }
 
-func newCache(c *catalog.Catalog) *cache {
-	return &cache{
-		catalog: c, refreshing: make(chan struct{}, 1), refreshed: time.Now(),
-		entries: map[catalog.TokenRef]entry{}, denied: map[catalog.TokenRef]bool{},
+func newOrgCache(c *catalog.Catalog, org string, guesses *rate.Limiter) *orgCache {
+	return &orgCache{
+		org: org, catalog: c, guesses: guesses, guessing: make(chan struct{}, 1), refreshing: make(chan struct{}, 1), refreshed: time.Now(),
+		entries: entries{}, denied: map[catalog.TokenRef]bool{},
 	}
 }
 
 // find returns a token, or one with no hash. If the store fails, the cache answers as it is.
-func (c *cache) find(ctx context.Context, ref catalog.TokenRef) catalog.Token {
+func (c *orgCache) find(ctx context.Context, ref catalog.TokenRef) catalog.Token {
 	c.mu.Lock()
 	arrival := c.started
 	c.mu.Unlock()
 	token, settled := c.peek(ref, arrival)
 	if settled {
 		return token
+	}
+	if token.ID == "" && c.guesses != nil { // apart from refreshing, so that known tokens do not wait behind guesses
+		select {
+		case c.guessing <- struct{}{}:
+			defer func() { <-c.guessing }()
+		case <-ctx.Done():
+			return catalog.Token{}
+		}
+		if token, settled = c.peek(ref, arrival); settled || c.guesses.Wait(ctx) != nil {
+			return token
+		}
 	}
 	select {
 	case c.refreshing <- struct{}{}:
@@ -75,7 +92,7 @@ func (c *cache) find(ctx context.Context, ref catalog.TokenRef) catalog.Token {
 
 // peek reports whether the cache's answer stands. A known token's does for maxAge.
 // An unknown one's does only after a refresh that began once the request had arrived.
-func (c *cache) peek(ref catalog.TokenRef, arrival uint64) (token catalog.Token, settled bool) {
+func (c *orgCache) peek(ref catalog.TokenRef, arrival uint64) (token catalog.Token, settled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.denied[ref] {
@@ -88,7 +105,7 @@ func (c *cache) peek(ref catalog.TokenRef, arrival uint64) (token catalog.Token,
 }
 
 // refresh ignores the caller's cancellation, because other requests rely on the result.
-func (c *cache) refresh(ctx context.Context) {
+func (c *orgCache) refresh(ctx context.Context) {
 	c.mu.Lock()
 	due := c.refreshed.Add(minInterval)
 	c.mu.Unlock()
@@ -109,12 +126,17 @@ func (c *cache) refresh(ctx context.Context) {
 
 // load drops the tokens that the store no longer lists and reads those that are new.
 // What it has done stays done if it fails midway.
-func (c *cache) load(ctx context.Context) error {
+func (c *orgCache) load(ctx context.Context) error {
 	unlisted := c.snapshot() // taken first: a token minted from here on may be missing from the listing
-	refs, err := c.catalog.Tokens(ctx)
+	refs, err := c.catalog.Tokens(ctx, c.org)
 	if err != nil {
 		return err
 	}
+	return c.reconcile(ctx, unlisted, refs)
+}
+
+// reconcile takes a snapshot from before a listing, which it uses up, and that listing.
+func (c *orgCache) reconcile(ctx context.Context, unlisted entries, refs []catalog.TokenRef) error {
 	var wanted []catalog.TokenRef
 	for _, ref := range refs {
 		if found, known := unlisted[ref]; !known || found.problem != "" {
@@ -132,7 +154,7 @@ func (c *cache) load(ctx context.Context) error {
 	return group.Wait()
 }
 
-func (c *cache) read(ctx context.Context, ref catalog.TokenRef) error {
+func (c *orgCache) read(ctx context.Context, ref catalog.TokenRef) error {
 	token, err := c.catalog.Token(ctx, ref)
 	switch {
 	case err == nil:
@@ -147,13 +169,20 @@ func (c *cache) read(ctx context.Context, ref catalog.TokenRef) error {
 	return nil
 }
 
-func (c *cache) snapshot() map[catalog.TokenRef]entry {
+// doubt has the next request refresh the cache.
+func (c *orgCache) doubt() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.refreshed = time.Time{}
+}
+
+func (c *orgCache) snapshot() entries {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return maps.Clone(c.entries)
 }
 
-func (c *cache) put(e entry) (isNew bool) {
+func (c *orgCache) put(e entry) (isNew bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	_, known := c.entries[e.TokenRef]
@@ -161,7 +190,7 @@ func (c *cache) put(e entry) (isNew bool) {
 	return !known
 }
 
-func (c *cache) drop(refs ...catalog.TokenRef) {
+func (c *orgCache) drop(refs ...catalog.TokenRef) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, ref := range refs {
@@ -171,7 +200,7 @@ func (c *cache) drop(refs ...catalog.TokenRef) {
 
 // deny refuses a token on this host for good. Unless it is sure to exist, it has to be
 // in the cache, so that made-up ids take no memory.
-func (c *cache) deny(ref catalog.TokenRef, exists bool) {
+func (c *orgCache) deny(ref catalog.TokenRef, exists bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if _, known := c.entries[ref]; known || exists {

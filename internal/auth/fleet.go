@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/subtle"
 	"errors"
-	"time"
 
 	"github.com/hob/hob/internal/catalog"
 )
@@ -51,14 +50,16 @@ func (c *cache) heed(ctx context.Context, ref catalog.TokenRef) {
 	if ref == (catalog.TokenRef{}) {
 		err = c.load(ctx)
 	} else if _, err = c.catalog.Token(ctx, ref); errors.Is(err, catalog.ErrNotFound) {
-		c.deny(ref, true) // a refresh under way may yet put it in the cache
-		c.drop(ref)
+		c.of(ref.Org).deny(ref, true) // a refresh under way may yet put it in the cache
+		c.of(ref.Org).drop(ref)
 		return
 	}
 	if err != nil {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		c.refreshed = time.Time{} // so that the next request tries again
+		for org, known := range c.all() {
+			if ref.Org == "" || ref.Org == org {
+				known.doubt()
+			}
+		}
 	}
 }
 

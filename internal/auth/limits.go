@@ -69,7 +69,7 @@ func (p Principal) Caps(org string) (caps []catalog.Cap) {
 	return caps
 }
 
-func (c *cache) isCapped(ref catalog.TokenRef) bool {
+func (c *orgCache) isCapped(ref catalog.TokenRef) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.entries[ref].MaxSprites > 0

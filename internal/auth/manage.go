@@ -109,7 +109,7 @@ func (t *Tokens) Mint(ctx context.Context, by Principal, req Request) (secret st
 	if err := t.catalog.PutToken(ctx, minted.Token); err != nil {
 		return "", Info{}, fmt.Errorf("save token: %w", err)
 	}
-	t.cache.put(minted)
+	t.cache.of(by.Org).put(minted)
 	return secret, minted.info(), nil
 }
 
@@ -154,7 +154,7 @@ func (t *Tokens) List(ctx context.Context, by Principal) ([]Info, error) {
 }
 
 func (t *Tokens) listMinted(ctx context.Context, org string) ([]Info, error) {
-	if err := t.cache.load(ctx); err != nil {
+	if err := t.cache.of(org).load(ctx); err != nil {
 		return nil, err
 	}
 	infos := t.cached(org)
@@ -164,10 +164,8 @@ func (t *Tokens) listMinted(ctx context.Context, org string) ([]Info, error) {
 
 func (t *Tokens) cached(org string) []Info {
 	infos := []Info{}
-	for ref, e := range t.cache.snapshot() {
-		if ref.Org == org {
-			infos = append(infos, e.info())
-		}
+	for _, e := range t.cache.of(org).snapshot() {
+		infos = append(infos, e.info())
 	}
 	return infos
 }
@@ -193,16 +191,16 @@ func (t *Tokens) Revoke(ctx context.Context, by Principal, id string) error {
 		return t.endSignIn(ctx, by.Org, id)
 	}
 	ref := catalog.TokenRef{Org: by.Org, ID: id}
-	isCapped := t.cache.isCapped(ref)
-	t.cache.deny(ref, false)
+	isCapped := t.cache.of(by.Org).isCapped(ref)
+	t.cache.of(by.Org).deny(ref, false)
 	switch err := t.catalog.RevokeToken(ctx, ref); {
 	case errors.Is(err, catalog.ErrNotFound):
 		return fmt.Errorf("%w: %.80q; `hob token list` shows the ids", ErrNotFound, id)
 	case err != nil:
 		return fmt.Errorf("revoke token %.80q: %w", id, err)
 	}
-	t.cache.deny(ref, true) // a refresh under way may yet put it in the cache
-	t.cache.drop(ref)
+	t.cache.of(by.Org).deny(ref, true) // a refresh under way may yet put it in the cache
+	t.cache.of(by.Org).drop(ref)
 	if isCapped {
 		_ = t.catalog.ForgetPlaces(ctx, by.Org, id) // or else a small record remains
 	}

@@ -124,8 +124,8 @@ func (t *Tokens) makeRoomToSignIn(ctx context.Context, d *signIns, by Principal)
 	if len(own) >= maxSignInsOfToken {
 		d.remove(slices.MinFunc(own, func(a, b SignIn) int { return a.RenewedAt.Compare(b.RenewedAt) }).ID)
 	}
-	if len(d.SignIns) >= maxSignIns && t.cache.load(ctx) == nil {
-		d.SignIns = t.approvedStill(ctx, d.SignIns)
+	if len(d.SignIns) >= maxSignIns && t.cache.of(by.Org).load(ctx) == nil {
+		d.SignIns = t.approvedStill(ctx, by.Org, d.SignIns)
 	}
 	if len(d.SignIns) >= maxSignIns {
 		return fmt.Errorf("%w: the organization has reached its limit of %d sign-ins; `hob token revoke` ends one", ErrInvalid, maxSignIns)
@@ -134,8 +134,8 @@ func (t *Tokens) makeRoomToSignIn(ctx context.Context, d *signIns, by Principal)
 }
 
 // approvedStill goes by a cache that has just been loaded, where Honour would ask the store about each token that is gone.
-func (t *Tokens) approvedStill(ctx context.Context, all []SignIn) []SignIn {
-	tokens := t.cache.snapshot()
+func (t *Tokens) approvedStill(ctx context.Context, org string, all []SignIn) []SignIn {
+	tokens := t.cache.of(org).snapshot()
 	return slices.DeleteFunc(slices.Clone(all), func(s SignIn) bool {
 		if _, known := tokens[catalog.TokenRef{Org: s.Approver.Org, ID: s.Approver.TokenID}]; !known && s.Approver.TokenID != AdminTokenID {
 			return true
@@ -152,7 +152,7 @@ func (t *Tokens) listSignIns(ctx context.Context, org string) (infos []Info, err
 	} else if err != nil {
 		return nil, err
 	}
-	for _, s := range t.approvedStill(ctx, d.SignIns) {
+	for _, s := range t.approvedStill(ctx, org, d.SignIns) {
 		approver, _ := t.Honour(ctx, s.Approver)
 		infos = append(infos, Info{ID: s.ID, Name: s.Client, Limits: s.principal(approver).Limits, Member: approver.Member, CreatedAt: s.CreatedAt, ExpiresAt: s.expiresAt(), SignIn: &s})
 	}

@@ -59,10 +59,14 @@ func (c *Catalog) Token(ctx context.Context, ref TokenRef) (Token, error) {
 	return token, nil
 }
 
-// Tokens names every organization's tokens that have not been revoked, from one listing.
-func (c *Catalog) Tokens(ctx context.Context) ([]TokenRef, error) {
+// Tokens names an organization's tokens that have not been revoked, or with none every organization's, from one listing.
+func (c *Catalog) Tokens(ctx context.Context, org string) ([]TokenRef, error) {
+	prefix := tokensPrefix
+	if org != "" {
+		prefix = tokenKey(org, "")
+	}
 	var refs []TokenRef
-	for entry, err := range c.store.List(ctx, tokensPrefix, "") {
+	for entry, err := range c.store.List(ctx, prefix, "") {
 		if err != nil {
 			return nil, fmt.Errorf("list tokens: %w", err)
 		}
