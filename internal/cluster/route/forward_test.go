@@ -26,8 +26,8 @@ var exchanges = map[string]struct {
 	}, "200 true"},
 	"a refusal with the body unread": {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }, "403 "},
 	"a hint and a trailer": {func(w http.ResponseWriter, r *http.Request) {
-		w.WriteHeader(http.StatusEarlyHints)
 		must(io.Copy(io.Discard, r.Body))
+		w.WriteHeader(http.StatusEarlyHints)
 		w.Header().Set("Trailer", "Sum")
 		fmt.Fprint(w, "text")
 		w.Header().Set("Sum", " and its sum")

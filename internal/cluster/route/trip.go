@@ -71,7 +71,7 @@ func (r *Router) reach(ctx context.Context, to To, service string) (arrival, err
 			return at, nil
 		case ctx.Err() != nil:
 			return arrival{}, context.Cause(ctx)
-		case time.Now().After(giveUp):
+		case time.Now().After(giveUp) && (v.Refusal != "" || hops > maxHops): // a long wait at a gate is no fault
 			return arrival{}, unavailable("the node that has it has not answered for %v, and no other could take over; try again, or see `hob admin nodes`", patience)
 		}
 		r.owners.Remove(to.ref)
