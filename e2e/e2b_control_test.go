@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"net/http"
-	"os"
 	"path"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,35 +10,21 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/auth"
-	"github.com/hob/hob/internal/checkout"
+	"github.com/hob/hob/internal/door/e2b"
 )
 
-var (
-	controlPattern  = regexp.MustCompile(`"((?:GET|POST|PUT|PATCH|DELETE) /[^" ]+)"`)
-	controlWildcard = regexp.MustCompile(`\{[^}]+\}`)
-)
+var controlWildcard = regexp.MustCompile(`\{[^}]+\}`)
 
-// controlRoutes reads the door's source, so that no new route can go untested.
-func controlRoutes(t *testing.T) (routes []string) {
-	t.Helper()
-	for _, file := range must(filepath.Glob(checkout.Path("internal/door/e2b/*.go")))(t) {
-		for _, match := range controlPattern.FindAllStringSubmatch(string(must(os.ReadFile(file))(t)), -1) {
-			if !strings.HasSuffix(file, "_test.go") {
-				routes = append(routes, match[1])
-			}
-		}
-	}
-	for _, known := range []string{"POST /v2/sandboxes", "PUT /sandboxes/{id}/network", "GET /volumes", "GET /secrets"} {
-		equal(t, "the routes have "+known, slices.Contains(routes, known), true)
-	}
-	return routes
+// controlRoutes are those that take an API key, and the upload.
+func controlRoutes() []string {
+	return slices.DeleteFunc(e2b.Routes(), func(route string) bool { return strings.Contains(route, " /volumecontent/") })
 }
 
 func TestE2BRefusesBadKeysOnEveryRoute(t *testing.T) {
 	h := shared(t)
 	revoked := h.apiToken(t, `{"name":"revoked"}`)
 	h.api(t, apiRequest{route: "DELETE /v1/tokens/" + revoked.ID}).wantStatus(t, http.StatusNoContent)
-	for _, route := range append(controlRoutes(t), "GET /sandboxes/absent/absent", "PATCH /sandboxes") {
+	for _, route := range append(controlRoutes(), "GET /sandboxes/absent/absent", "PATCH /sandboxes") {
 		for key, cause := range map[string]string{"": "no key", "e2b_00": "unknown token", "e2b_zz": "unknown token", auth.E2BKey(revoked.Token): "revoked"} {
 			r := apiRequest{route: controlWildcard.ReplaceAllString(route, "absent"), header: map[string]string{"X-API-Key": key}}
 			if strings.HasPrefix(route, "PUT /templates/") { // an upload, whose URL is its credential
@@ -69,7 +53,7 @@ func TestE2BKeyWithPrefixHasOnlyItsOwn(t *testing.T) {
 		"/secrets/":   made("POST /secrets", `{"name":"`+name+`","value":"secret"}`, "secretID"),
 		"/templates/": strings.TrimSuffix(path.Base(made("POST /sandboxes/"+other+"/snapshots", `{"memory":false}`, "snapshotID")), ":default"),
 	}
-	for _, route := range append(controlRoutes(t), "GET /sandboxes/metrics?sandbox_ids="+other) {
+	for _, route := range append(controlRoutes(), "GET /sandboxes/metrics?sandbox_ids="+other) {
 		if strings.HasPrefix(route, "GET ") && !strings.Contains(route, "{") {
 			listed := h.control(t, apiRequest{route: route, token: token}).body
 			for _, id := range theirs {
