@@ -57,7 +57,7 @@ var e2bAccess = []accessRow{
 // uploadAccess goes by the ticket in its URL, for which no token stands.
 var uploadAccess = []accessRow{
 	{everybody, "PUT /templates/{id=$DRAFT}/files/{hash=$HASH}?$TICKET", "text", 200},
-	{operatorOnly, "PUT /templates/{id=$DRAFT}/files/{hash=$HASH}", "text", 403},
+	{operatorOnly, "PUT /templates/{id=$DRAFT}/files/{hash=$HASH}", "text", 401},
 }
 
 var volumeContentAccess = []accessRow{

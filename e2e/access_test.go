@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/door/e2b"
@@ -71,9 +70,7 @@ func TestEveryRouteHasARowOfWhoMayUseIt(t *testing.T) {
 }
 
 func TestEveryRouteWithEveryKindOfCaller(t *testing.T) {
-	began := time.Now()
 	w := newAccessWorld(t)
-	t.Log("TIME world", time.Since(began))
 	var tools []string
 	for _, found := range regexp.MustCompile(`"name":"(\w+)"`).FindAllStringSubmatch(w.callMCP(w.operator, rig.Token, "tools/list", `{}`).body, -1) {
 		tools = append(tools, found[1])
@@ -89,16 +86,10 @@ func TestEveryRouteWithEveryKindOfCaller(t *testing.T) {
 	for path, now := range w.state() {
 		equal(t, "after the refusals, "+path, now, before[path])
 	}
-	t.Log("TIME refusals", time.Since(began))
 	w.tryInside()
-	t.Log("TIME inside", time.Since(began))
 	for _, door := range accessDoors {
 		for _, row := range door.rows {
-			began := time.Now()
 			w.tryAdmitted(door, row)
-			if took := time.Since(began); took > 400*time.Millisecond {
-				t.Log("TIME", row.route, took)
-			}
 		}
 	}
 }

@@ -198,6 +198,6 @@ func (d signInDesk) testLimitedToken(t *testing.T) {
 		"POST connections/api_key", "POST connections/custom_api", "POST connections/provision", "GET providers", "GET github/authorize", "POST github/authorize",
 		"POST github/callback", "POST github/device", "POST github/device/poll", "GET github/app", "PUT github/app", "DELETE github/app",
 	} {
-		d.api(t, apiRequest{route: strings.Replace(route, " ", " /v1/oauth/", 1), token: token}).wantRefusal(t, 403, "limited to the prefix")
+		d.api(t, apiRequest{route: strings.Replace(route, " ", " /v1/oauth/", 1), token: token}).wantRefusal(t, 403, "a token with no prefix")
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 )
@@ -70,16 +72,25 @@ func (m *Manager) ListWithin(ctx context.Context, org, prefix, after string, lim
 }
 
 // deletedWithin keeps the deleted sprites that were within the caller's reach.
-func (m *Manager) deletedWithin(ctx context.Context, all []Deleted) (kept []Deleted, err error) {
+func (m *Manager) deletedWithin(ctx context.Context, all []Deleted) ([]Deleted, error) {
 	if !callerOf(ctx).PicksSprites() {
 		return all, nil
 	}
-	for _, d := range all {
-		if settings, err := m.opts.Catalog.SettingsOf(ctx, d); err == nil && checkReach(ctx, settings) == nil {
-			kept = append(kept, d)
-		} else if err != nil && !errors.Is(err, catalog.ErrDamaged) {
-			return nil, err
-		}
+	var reading errgroup.Group
+	reading.SetLimit(16)
+	for i := range all {
+		reading.Go(func() error {
+			settings, err := m.opts.Catalog.SettingsOf(ctx, all[i])
+			if err != nil && !errors.Is(err, catalog.ErrDamaged) {
+				return err
+			} else if err != nil || checkReach(ctx, settings) != nil {
+				all[i].ID = ""
+			}
+			return nil
+		})
 	}
-	return kept, nil
+	if err := reading.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(all, func(d Deleted) bool { return d.ID == "" }), nil
 }
