@@ -208,6 +208,7 @@ var apiAccess = slices.Concat([]accessRow{
 	{orgWriters + ownOrg, "POST /v1/oauth/connections/provision", `{}`, 400},
 
 	{operatorOnly, "GET /v1/admin/usage", "", 200},
+	{operatorOnly, "GET /v1/admin/nodes", "", 200},
 	{operatorOnly, "POST /v1/admin/gc", "", 200},
 	{operatorOnly, "POST /v1/admin/fsck?sprite=-", "", 400},
 	{operatorOnly, "POST /v1/admin/backup", `{`, 400},
