@@ -24,7 +24,7 @@ const (
 
 func (a *app) careCommands() []*cobra.Command {
 	return []*cobra.Command{a.usageCommand(), parent("admin", "Look after the store, its key, and the nodes of a fleet",
-		a.gcCommand(), a.fsckCommand(), a.backupCommand(), a.rotateKeyCommand(), a.nodesCommand())}
+		a.gcCommand(), a.fsckCommand(), a.backupCommand(), a.rotateKeyCommand(), a.drainCommand(), a.nodesCommand())}
 }
 
 func (a *app) jobNotes() func(string) {

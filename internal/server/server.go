@@ -15,6 +15,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/cluster"
+	"github.com/hob/hob/internal/cluster/moves"
 	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/disk"
 	"github.com/hob/hob/internal/door/inside"
@@ -51,6 +52,7 @@ type server struct {
 	outbound outbound
 
 	sandboxes *sandbox.Service
+	mover     *moves.Mover
 }
 
 // Run serves until ctx ends, and then saves every sprite.
@@ -66,7 +68,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 		}
 		err = errors.Join(err, lock.Report(err), lock.Close())
 	}()
-	for _, step := range []func(context.Context) error{s.listen, s.openStore, s.joinFleet, s.startSprites, s.declareReady} {
+	for _, step := range []func(context.Context) error{s.listen, s.openStore, s.joinFleet, s.startSprites, s.startMoves, s.declareReady} {
 		if err := step(ctx); ctx.Err() != nil {
 			return nil // it was asked to stop
 		} else if err != nil {
@@ -77,6 +79,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 	select {
 	case <-ctx.Done():
 		log.Info("shutting down")
+		s.mover.Leave()
 		return nil
 	case err := <-s.front.failed:
 		return err
@@ -138,7 +141,7 @@ func (s *server) startSprites(ctx context.Context) error {
 		Inside: inside.New(s.spriteURL, s.outbound.Connectors.Registry, s.log).Serve, Placeholders: s.placeholders,
 		HostID: s.host.ID, HostName: s.hostName, ClaimsDir: filepath.Join(s.config.Data, "claims"),
 		DefaultShape: shape, MaxMemoryMB: max(shape.MemoryMB, hostMemoryMB()), MaxRunning: s.config.MaxRunning,
-		Capacity: limits, AvailableMemory: available,
+		Capacity: limits, AvailableMemory: available, InFleet: s.fleet != nil, Draining: s.isDrained(),
 		KeepDeleted: s.config.KeepDeleted, AutoCheckpoints: s.config.AutoCheckpoints, Idle: s.config.Idle, ColdAfter: s.config.ColdAfter, Log: s.log,
 	})
 	s.onClose(func() error {
@@ -163,7 +166,7 @@ func (s *server) startSprites(ctx context.Context) error {
 
 	return s.openDoors(ctx, sprites.Options{
 		Sprites: manager, Tokens: s.tokens, Care: s.startCare(manager), Log: s.log, URL: s.spriteURL,
-		Schedules: schedules, Images: library, Outbound: s.outbound.Outbound,
+		Schedules: schedules, Mover: s.newMover(manager), Images: library, Outbound: s.outbound.Outbound,
 		Server: client.ServerInfo{
 			Version: client.Version, Host: s.hostName, VMM: vmm.Name(), Accelerator: string(vmm.Accelerator()), SandboxDomain: s.sandboxDomain(),
 		},

@@ -2,6 +2,7 @@ package sprite
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 )
@@ -25,6 +26,12 @@ func (m *Manager) checkOpen() error {
 	return nil
 }
 
+// isLatecomer is false of a sprite whose head was reserved before the drain, since its request can go nowhere else.
+func (m *Manager) isLatecomer(id string) bool {
+	_, reserved := m.reserved.Load(id)
+	return !reserved && m.draining.Load()
+}
+
 // checkWelcome lets a sprite that was here before the drain start again, as after a reboot or a hand-over that failed.
 func (s *sprite) checkWelcome() error {
 	if s.latecomer {
@@ -42,7 +49,12 @@ func (m *Manager) Residents() (all []Resident) {
 }
 
 // Machines counts the machines that the host has or is starting, those of builds included, and those of the pool not.
-func (m *Manager) Machines() int { return m.room.Tenants() }
+func (m *Manager) Machines() (count int) {
+	for range m.reserved.Range {
+		count++
+	}
+	return count + m.room.Tenants()
+}
 
 // HandOver makes a sprite cold with its memory, and releases it and its volumes. It waits for the requests under way
 // until cutOff, and no new one calls it off. If it fails, the sprite goes on here with its processes.
@@ -116,6 +128,9 @@ func (m *Manager) Stranded(ctx context.Context) (all []Resident, err error) {
 	return all, nil
 }
 
+// IsStranded reports whether a sprite that has gone cold here is still to be woken.
+func (m *Manager) IsStranded(id string) bool { return m.claims.shouldResume(id) }
+
 // Arrived notes that a sprite which was handed over needs no more waking.
 func (m *Manager) Arrived(id string) {
 	if m.claims.shouldResume(id) {
@@ -123,25 +138,13 @@ func (m *Manager) Arrived(id string) {
 	}
 }
 
-// Welcome wakes a sprite that another host has handed over, or lost, and returns once it runs. One that has been
-// deleted is ErrNotFound, and a sandbox that has been paused is left alone.
-func (m *Manager) Welcome(ctx context.Context, who Resident) error {
-	if err := m.checkOpen(); err != nil {
-		return err
+// IsToRun is false of a sprite that has been deleted since it was last awake, and of a sandbox that has been paused.
+func (m *Manager) IsToRun(ctx context.Context, who Resident) (bool, error) {
+	settings, err := m.lookup(ctx, who.Ref)
+	if errors.Is(err, ErrNotFound) {
+		return false, nil
 	}
-	switch settings, err := m.lookup(ctx, who.Ref); {
-	case err != nil:
-		return err
-	case settings.ID != who.ID:
-		return errNoSprite(who.Name)
-	case settings.Sandbox.IsPaused():
-		return nil
-	}
-	_, _, done, err := m.wake(ctx, who.Ref, "move", false, nil)
-	if err == nil {
-		done()
-	}
-	return err
+	return err == nil && settings.ID == who.ID && !settings.Sandbox.IsPaused(), err
 }
 
 // keepRoster has the heartbeat of a fleet's node say what is awake, and returns what that of the last server said.

@@ -30,18 +30,19 @@ func TestAHandOverMovesMemoryAndVolumes(t *testing.T) {
 		}
 		a.wantStranded(one)
 		_, created := a.create("two")
-		for _, err := range []error{a.write("one", "late"), a.Welcome(t.Context(), one), created} {
+		for _, err := range []error{a.write("one", "late"), created} {
 			if !errors.Is(err, ErrDraining) {
 				t.Errorf("a drained host answered %v", err)
 			}
 		}
 		synctest.Wait()
 		a.wantStranded(one)
-		check(b.Welcome(t.Context(), one))
 		b.wantCount("one", "data", countUp, 2) // which only the memory that mounted it can do
 		wantText(t, b.info("one").Problem, "")
 		a.wantStranded()
-		wantRefusal(t, b.Welcome(t.Context(), Resident{one.Ref, "sprite-earlier"}), ErrNotFound, "no sprite")
+		if !must(b.IsToRun(t.Context(), one)) || must(b.IsToRun(t.Context(), Resident{one.Ref, "sprite-earlier"})) {
+			t.Error("a name was taken for a sprite")
+		}
 	})
 }
 

@@ -113,7 +113,7 @@ func (m *Manager) activate(settings Settings, want goal, prepare func(*sprite)) 
 	s := &sprite{
 		manager: m, log: m.opts.Log.With("sprite", settings.Name),
 		settings: settings, goal: want, moved: make(chan struct{}), policyUnshown: hasPolicy(settings),
-		historyChanged: make(chan struct{}), uses: map[string]int{}, latecomer: m.draining.Load(),
+		historyChanged: make(chan struct{}), uses: map[string]int{}, latecomer: m.isLatecomer(settings.ID),
 	}
 	s.untilQuit, s.giveUp = context.WithCancel(context.Background())
 	s.captures, s.capturing, s.ticket = make(chan *capture), make(chan struct{}, 1), m.room.NewTicket()

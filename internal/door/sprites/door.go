@@ -11,6 +11,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/cluster/moves"
 	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/ingress"
@@ -34,6 +35,7 @@ type Options struct {
 	Teams   *team.Teams
 	Ingress *ingress.Ingress
 	Care    Care
+	Mover   *moves.Mover
 
 	Schedules *schedule.Scheduler
 	Outbound
@@ -124,6 +126,7 @@ func newDoor(opts Options) *door {
 	d.urlRoutes()
 	d.browseRoutes()
 	d.careRoutes()
+	d.drainRoutes()
 	d.scheduleRoutes()
 	d.resourceRoutes()
 	d.networkRoutes()
