@@ -56,12 +56,13 @@ func (f *Fleet) keepContact(first chan<- error) {
 		f.mu.Lock()
 		wasInContact := f.contact.client != nil
 		if wasInContact {
-			f.contact.client, f.contact.lostAt, f.contact.problem = nil, time.Now(), err
+			f.contact.client, f.contact.lostAt, f.contact.problem = nil, time.Now(), fmt.Errorf("lost contact with etcd at %s: %w", strings.Join(f.opts.Etcd.URLs, ", "), err)
 			f.changedLocked()
 		}
 		f.mu.Unlock()
 		if wasInContact {
 			f.log.Warn("lost contact with etcd; going on with the nodes last known", "error", err)
+			f.pause(retryEvery)
 			continue
 		}
 		if _, isClash := errors.AsType[clash](err); isClash {

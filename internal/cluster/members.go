@@ -142,7 +142,7 @@ func (f *Fleet) age() {
 			if f.loseLocked(m) {
 				lost = append(lost, id)
 			}
-		case !m.live && m.links == 0 && quiet > rememberFor:
+		case !m.live && m.links == 0 && (m.Left || quiet > rememberFor):
 			delete(f.members, id)
 			f.changedLocked()
 		}

@@ -94,7 +94,7 @@ func (f *Fleet) patrol() {
 			if node.Live && node.Problem == "" {
 				ring = append(ring, node.ID)
 			}
-			if node.Unreachable && (node.Live || round%10 == 0) {
+			if node.Unreachable && round%f.roundsBetweenTries(node.ID) == 0 {
 				f.peer(node.ID)
 			}
 		}
@@ -106,4 +106,17 @@ func (f *Fleet) patrol() {
 			return
 		}
 	}
+}
+
+// roundsBetweenTries grows once a node has no lease, since each try then costs requests to the store.
+func (f *Fleet) roundsBetweenTries(id string) int {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	switch m := f.members[id]; {
+	case m == nil || m.live:
+		return 1
+	case time.Since(m.heardAt) < 5*time.Minute:
+		return 10
+	}
+	return 300
 }
