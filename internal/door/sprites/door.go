@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hob/hob/client"
@@ -230,8 +231,9 @@ func (d *door) endWithToken(r *request) (stop func()) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	r.Request = r.WithContext(ctx)
 	token := r.bearer()
-	timer := time.AfterFunc(tokenCheckInterval, func() {
+	watch := sync.OnceFunc(func() {
 		for ctx.Err() == nil {
+			changed := d.Tokens.Changed()
 			if _, err := d.Tokens.Authenticate(ctx, token); err != nil {
 				cancel(err)
 			} else if r.leftReach(ctx) {
@@ -239,12 +241,18 @@ func (d *door) endWithToken(r *request) (stop func()) {
 			}
 			select {
 			case <-time.After(tokenCheckInterval):
+			case <-changed.Done():
 			case <-ctx.Done():
 			}
 		}
 	})
+	timer, unheed := time.AfterFunc(tokenCheckInterval, watch), func() bool { return false }
+	if r.Method != http.MethodDelete { // which is no stream, and may be ending its own token
+		unheed = context.AfterFunc(d.Tokens.Changed(), watch)
+	}
 	return func() {
 		timer.Stop()
+		unheed()
 		cancel(nil)
 	}
 }
