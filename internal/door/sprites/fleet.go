@@ -42,8 +42,6 @@ func (d *door) destination(r *request) (to route.To, err error) {
 	rest, isOfSprite := strings.CutPrefix(path, oneSprite)
 	switch {
 	case !isRoute:
-	case isOfSprite && rest == "/egress" && r.query.Has("follow"): // it hears only of the node that it is on
-		return route.Runner(r.sprite), nil
 	case isOfSprite && (rest == "/sleep" || method == http.MethodGet && slices.Contains(recordRoutes, rest)):
 		return route.Owner(r.sprite), nil
 	case isOfSprite:
