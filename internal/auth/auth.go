@@ -43,6 +43,7 @@ type Principal struct {
 
 	CountedAs     string // whose sprites count towards MaxSprites, if not TokenID's
 	MaxWithPrefix int    // caps all the sprites that have Prefix, whoever made them; 0 is no cap
+	NamesWithin   string // if set, all that counts for grants of a name that it chooses; no label of its choosing then does
 }
 
 // Tokens is one host's view of the tokens. It is safe for concurrent use.

@@ -26,8 +26,8 @@ func TestWhatDerivesFromATokenHasItsLimits(t *testing.T) {
 			if limits.Prefix = someConsent.Prefix; signedIn.Limits != limits || signedIn.Maker() != who.Maker() || signIn.ReadOnly != limits.ReadOnly {
 				t.Errorf("with %s, its sign-in is %+v", limits, signedIn)
 			}
-			if who.Prefix == "" && who.PicksSprites() && signIn.NamesWithin != policy.NoName {
-				t.Errorf("with %s, it vouches for names within %q", limits, signIn.NamesWithin)
+			if who.Prefix == "" && who.PicksSprites() && signedIn.NamesWithin != policy.NoName {
+				t.Errorf("with %s, it vouches for names within %q", limits, signedIn.NamesWithin)
 			}
 		})
 	}

@@ -67,7 +67,7 @@ func (s SignIn) expiresAt() time.Time {
 func (s SignIn) principal(approver Principal) Principal {
 	who := Principal{
 		Org: approver.Org, TokenID: s.ID, Limits: approver.Limits, Member: approver.Member, Role: approver.Role,
-		CountedAs: approver.Maker(), MaxWithPrefix: s.MaxSprites,
+		CountedAs: approver.Maker(), MaxWithPrefix: s.MaxSprites, NamesWithin: s.NamesWithin,
 	}
 	who.Prefix = s.Prefix
 	return who

@@ -174,3 +174,12 @@ func TestALimitToOneSpriteEndsWithIt(t *testing.T) {
 		h.wantFailure("to delete the next", h.Delete(only, ref("web"), true), ErrNotFound)
 	})
 }
+
+// A node that is passed a sign-in's request knows only its principal.
+func TestASignInsPrincipalIsEnoughToDistrustItsNames(t *testing.T) {
+	made := Settings{Labels: []string{"prod"}}
+	noteMaker(LimitedTo(t.Context(), auth.Principal{NamesWithin: policy.NoName}), &made, "prod-db")
+	if got := SubjectOf(made); got.VouchedName != policy.NoName || len(got.Labels) > 0 {
+		t.Errorf("grants see %+v", got)
+	}
+}

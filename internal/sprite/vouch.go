@@ -16,7 +16,8 @@ func TrustedWithin(ctx context.Context, prefix string) context.Context {
 
 func trustOf(ctx context.Context) string {
 	prefix, _ := ctx.Value(trustKey{}).(string)
-	return cmp.Or(prefix, callerOf(ctx).Prefix, prefixOf(ctx))
+	caller := callerOf(ctx)
+	return cmp.Or(prefix, caller.NamesWithin, caller.Prefix, caller.Scope())
 }
 
 // Vouch makes a sprite's name and labels count for grants. It has no effect in the update of a limited token.

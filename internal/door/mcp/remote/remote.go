@@ -24,7 +24,6 @@ import (
 	"github.com/hob/hob/internal/door/mcp"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/seal"
-	"github.com/hob/hob/internal/sprite"
 )
 
 const (
@@ -153,9 +152,6 @@ func (d *door) serveEndpoint(w http.ResponseWriter, r *http.Request) {
 	wanted, done := d.open.follow(w, r, who, body)
 	defer done()
 	from := caller{readOnly: who.ReadOnly || signIn != nil && signIn.ReadOnly, wanted: wanted}
-	if signIn != nil {
-		ctx = sprite.TrustedWithin(ctx, signIn.NamesWithin)
-	}
 	inProcess := &http.Client{Transport: &inProcess{api: d.API, readOnly: from.readOnly, log: d.Log}}
 	if from.api, err = client.New(client.Options{URL: "http://hob", Token: bearer, HTTPClient: inProcess}); err != nil {
 		refuse(http.StatusBadRequest, "invalid_request", err.Error())
