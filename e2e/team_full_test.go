@@ -5,12 +5,12 @@ package e2e
 import (
 	"net/http"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/rig"
-	"github.com/hob/hob/path/filepath"
 )
 
 func TestFullEveryWayOfMakingASpriteRecordsItsOwner(t *testing.T) {
