@@ -14,9 +14,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/certs/certstest"
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/ingress"
+	"github.com/hob/hob/internal/sprite"
 )
 
 func TestOnePortSpeaksEveryProtocol(t *testing.T) {
@@ -168,7 +170,7 @@ func TestTLSSettingsMustFitTogether(t *testing.T) {
 		"--public-port 80":                                 "http://web.localhost",
 	} {
 		config, err := loadConfigArgs(strings.Fields(args)...)
-		if got := (&server{config: config, front: &front{address: &net.TCPAddr{Port: 7788}}}).spriteURL("web"); got != want {
+		if got := (&server{config: config, front: &front{address: &net.TCPAddr{Port: 7788}}}).spriteURL(sprite.Ref{Org: catalog.DefaultOrg, Name: "web"}); got != want {
 			t.Errorf("%s: got %s, %v", args, got, err)
 		}
 	}
