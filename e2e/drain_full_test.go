@@ -25,7 +25,7 @@ func outcomes(done client.DrainResult) map[string]string {
 }
 
 func TestFullDrainKeepsProcessesAndServesURLs(t *testing.T) {
-	f := newFleet(t, 0)
+	f := newFleet(t, 0, "--idle", "1h")
 	a := f.add(t, "--node-name", "a")
 	web, warm, volume := a.newSmallSprite(t, client.CreateRequest{}), a.newSmallSprite(t, client.CreateRequest{}), newName()
 	box := a.controlCreate(t, "", `{"templateID":"base","timeout":900}`).SandboxID

@@ -31,7 +31,7 @@ func TestFullFleetOutlivesFaults(t *testing.T) {
 		return
 	}
 	// With that lag, a write reaches the store only if it is asked to, so the test knows which ones have.
-	f := &trial{site: newSite(t, "--max-lag", "1h", "--auto-checkpoints", "false")}
+	f := &trial{site: newSite(t, "--idle", "1h", "--max-lag", "1h", "--auto-checkpoints", "false")}
 	f.limit = must(time.ParseDuration(cmp.Or(os.Getenv("HOB_TEST_OUTAGE_LIMIT"), patience.String())))(t)
 	for _, n := range f.nodes {
 		name := n.newSmallSprite(t, client.CreateRequest{Config: client.Config{Region: n.name}, Safeguards: client.Safeguards{SyncWrites: new(true)}})
