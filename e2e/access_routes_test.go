@@ -210,6 +210,8 @@ var apiAccess = slices.Concat([]accessRow{
 	{operatorOnly, "GET /v1/admin/usage", "", 200},
 	{operatorOnly, "GET /v1/admin/nodes", "", 200},
 	{operatorOnly, "POST /v1/admin/gc", "", 200},
+	{operatorOnly, "POST /v1/admin/drain?node=absent", "", 404},
+	{operatorOnly, "DELETE /v1/admin/drain", "", 200},
 	{operatorOnly, "POST /v1/admin/fsck?sprite=-", "", 400},
 	{operatorOnly, "POST /v1/admin/backup", `{`, 400},
 	{operatorOnly, "POST /v1/admin/rotate-key", `{"new_key":"no key"}`, 400},
