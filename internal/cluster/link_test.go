@@ -136,7 +136,7 @@ func TestLink(t *testing.T) {
 		})
 		socket, _, err := websocket.Dial(t.Context(), "ws://node/", &websocket.DialOptions{HTTPClient: &http.Client{Transport: a.Transport("b", "socket")}}) //nolint:bodyclose // the socket has it
 		check(t, err)
-		defer socket.CloseNow()
+		defer func() { _ = socket.CloseNow() }()
 		check(t, socket.Write(t.Context(), websocket.MessageText, []byte("hi")))
 		if _, data, err := socket.Read(t.Context()); string(data) != "HI" {
 			t.Errorf("got %q, %v", data, err)
