@@ -32,7 +32,12 @@ func TestFullSDKsThroughAnotherNode(t *testing.T) {
 	t.Run("JavaScript", func(t *testing.T) { front.runNode(t, "js", "exec.test.ts", nil) })
 	t.Run("Python", func(t *testing.T) { front.runPytest(t, "python", "test_files.py", nil) })
 	t.Run("E2B", func(t *testing.T) { front.runE2BPytest(t, "test_files.py") })
-	t.Run("E2B templates", func(t *testing.T) { front.runE2BPytest(t, "test_templates.py") })
+}
+
+func TestFullTemplateBuildsThroughADrainedNode(t *testing.T) {
+	front, _ := newRegions(t)
+	must(front.Client.Drain(within(t), "", nil))(t)
+	front.runE2BPytest(t, "test_templates.py")
 }
 
 func TestFullSSHThroughAnotherNode(t *testing.T) {
