@@ -37,7 +37,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			for _, name := range []string{"label", "max-sprites", "member"} {
 				if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == flag.DefValue {
-					return usageError("--" + name + " is empty or 0; leave it out for a token without that limit")
+					return usageError("--%s is empty or 0; leave it out for a token without that limit", name)
 				}
 			}
 			return nil
