@@ -47,15 +47,6 @@ func TestFullFleetOutlivesFaults(t *testing.T) {
 		fatal bool // to the victim's hold on its sprites
 		cause func(*testing.T, siteNode) (mend func())
 	}{
-		{"a node is cut off from etcd", false, func(t *testing.T, n siteNode) func() { return cut(t, n.machine, f.etcdAt) }},
-		{"etcd is down and comes back empty", false, func(t *testing.T, _ siteNode) func() {
-			f.etcd.Stop()
-			return func() { check(t, f.etcd.RestartEmpty()); time.Sleep(pastTheLease) }
-		}},
-		{"a node is killed", true, func(t *testing.T, n siteNode) func() {
-			n.Kill()
-			return func() { check(t, n.Start(t.Context())) }
-		}},
 		{"a node is frozen", true, func(_ *testing.T, n siteNode) func() {
 			n.signalAll(syscall.SIGSTOP)
 			return func() { n.signalAll(syscall.SIGCONT) }
@@ -68,6 +59,15 @@ func TestFullFleetOutlivesFaults(t *testing.T) {
 			f.etcd.Stop()
 			n.Kill()
 			check(t, f.etcd.RestartEmpty())
+			return func() { check(t, n.Start(t.Context())) }
+		}},
+		{"a node is cut off from etcd", false, func(t *testing.T, n siteNode) func() { return cut(t, n.machine, f.etcdAt) }},
+		{"etcd is down and comes back empty", false, func(t *testing.T, _ siteNode) func() {
+			f.etcd.Stop()
+			return func() { check(t, f.etcd.RestartEmpty()); time.Sleep(pastTheLease) }
+		}},
+		{"a node is killed", true, func(t *testing.T, n siteNode) func() {
+			n.Kill()
 			return func() { check(t, n.Start(t.Context())) }
 		}},
 	} {
@@ -161,6 +161,7 @@ func (f *trial) failOver(t *testing.T, victim siteNode, cause func(*testing.T, s
 		}
 		return recovery != ""
 	})
-	equal(t, "the recovered note", victim.sh(t, quiet, "cat "+checkpointsDir+"/"+recovery+"/home/sprite/note"), "unsynced")
+	must(victim.Client.Restore(within(t), quiet, recovery))(t)
+	equal(t, "the recovered note", victim.sh(t, quiet, "cat note"), "unsynced")
 	check(t, other.Client.Delete(within(t), quiet))
 }
