@@ -67,7 +67,8 @@ func TestForwardingChangesNothing(t *testing.T) {
 						io.Closer
 					}{pending, pending}
 				}
-				resp := must(server.Client().Do(req))
+				resp, err := server.Client().Do(req)
+				check(err)
 				body, err := io.ReadAll(resp.Body)
 				got := fmt.Sprint(resp.StatusCode, " ", string(body), strings.TrimSpace(resp.Trailer.Get("Sum")))
 				if _ = resp.Body.Close(); err != nil {
@@ -94,7 +95,8 @@ func TestAHijackedConnectionIsCarriedByteForByte(t *testing.T) {
 	}
 	server := httptest.NewServer(nodes[1])
 	defer server.Close()
-	resp := must(http.Post(server.URL, "text/plain", strings.NewReader("body")))
+	resp, err := http.Post(server.URL, "text/plain", strings.NewReader("body"))
+	check(err)
 	defer resp.Body.Close()
 	want(t, "the answer", string(must(io.ReadAll(resp.Body))), "body!")
 }

@@ -55,7 +55,8 @@ func (r *Router) offerLists() {
 		for _, info := range r.Sprites.Awake() {
 			if info.Org != q.Org {
 				continue
-			} else if info.Running {
+			}
+			if info.Running {
 				c.Running++
 			} else {
 				c.Warm++

@@ -26,7 +26,7 @@ func (r *Router) serveRequest(ctx context.Context, s *stream, k knock, work []by
 	defer cancel()
 	w := &remoteWriter{stream: s, header: http.Header{}, isHTTP1: head.Major == 1 && !head.InProcess}
 	w.input = newInput(s, cancel)
-	defer w.input.Conn.Close()
+	defer w.input.Close()
 	if req.Body = http.NoBody; req.ContentLength != 0 {
 		req.Body = &remoteBody{w: w}
 	}
