@@ -11,6 +11,7 @@ import (
 	"crypto/rand"
 	"log/slog"
 	"maps"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -27,6 +28,8 @@ type Options struct {
 	Region  string
 	Version string // hob's
 	Status  Status
+	// Addresses returns all those of this machine. It may be nil.
+	Addresses func() []netip.Addr
 	// Operator is the hash of this node's operator token.
 	Operator []byte
 	// Locate finds the address of a node that etcd has not told of. It may be nil.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
 	"time"
 
 	"github.com/hob/hob/internal/seal"
@@ -39,6 +40,8 @@ type record struct {
 	Operator  []byte    `json:"operator,omitempty"`
 	Jobs      []string  `json:"jobs,omitempty"` // that it stands for
 	Left      bool      `json:"left,omitempty"`
+
+	Public []netip.Addr `json:"public,omitempty"` // the machine's addresses that are not closed to guests anyway
 	Status
 }
 
@@ -85,8 +88,10 @@ func (f *Fleet) openRecord(key string, value []byte) (record, error) {
 
 // stamped returns this node's record as of now.
 func (f *Fleet) stamped() record {
+	public := f.publicAddresses()
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.self.Public = public
 	r := f.self
 	r.At = time.Now().UTC()
 	return r

@@ -44,6 +44,9 @@ type Options struct {
 	// DialSprite connects to a port in another sprite, which it wakes.
 	DialSprite func(ctx context.Context, org, name string, port uint16) (net.Conn, error)
 
+	// IsPeer, if set, reports whether an address is another host's of the same fleet, and so closed like this host's own.
+	IsPeer func(netip.Addr) bool
+
 	// These stand in for the outside world when they are not nil.
 	Dial     DialFunc
 	Upstream func(ctx context.Context, query *dns.Msg) (*dns.Msg, error)
@@ -94,6 +97,14 @@ func New(o Options) (*Gateway, error) {
 	}
 	if o.IsHost == nil {
 		o.IsHost = isHost
+	}
+	if isOwn := o.IsHost; o.IsPeer != nil {
+		o.IsHost = func(addr netip.Addr) (bool, error) {
+			if o.IsPeer(addr) {
+				return true, nil
+			}
+			return isOwn(addr)
+		}
 	}
 	g := &Gateway{
 		routes: routes, routesOnly: o.RoutesOnly, guard: policy.Guard{IsHost: o.IsHost},

@@ -157,3 +157,13 @@ func TestIsHostSeesAddressesComeAndGo(t *testing.T) {
 		want("203.0.113.7", false)
 	})
 }
+
+func TestAnotherNodesAddressIsClosedInEverySpelling(t *testing.T) {
+	peer := netip.MustParseAddr("203.0.113.7")
+	g := must(New(Options{IsHost: func(netip.Addr) (bool, error) { return false, nil }, IsPeer: func(addr netip.Addr) bool { return addr == peer }}))
+	for given, want := range map[string]bool{"203.0.113.7": false, "::ffff:203.0.113.7": false, "64:ff9b::203.0.113.7": false, "203.0.113.8": true} {
+		if got := g.guard.Judge(netip.MustParseAddr(given)); got.Allow != want {
+			t.Errorf("%s: %+v", given, got)
+		}
+	}
+}

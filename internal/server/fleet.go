@@ -49,7 +49,7 @@ func (s *server) joinFleet(ctx context.Context) (err error) {
 	}
 	s.fleet, err = cluster.New(cluster.Options{
 		Etcd: config.Etcd, Keys: s.catalog.Keys(), ID: s.host.ID, Name: s.hostName, Address: address, Region: config.Region,
-		Version: client.Version, Operator: s.tokens.AdminHash(), Locate: s.catalog.AddressOf, Log: s.log,
+		Version: client.Version, Operator: s.tokens.AdminHash(), Locate: s.catalog.AddressOf, Addresses: cluster.MachineAddresses(ctx, address), Log: s.log,
 	})
 	if err != nil {
 		return err

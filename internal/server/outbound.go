@@ -23,7 +23,7 @@ type outbound struct {
 
 func (s *server) openOutbound(ctx context.Context) (err error) {
 	opts := egress.Options{Routes: s.config.Routes, Resolver: s.config.Resolver, RoutesOnly: s.config.Outbound == "routes", Log: s.log}
-	opts.Hold = s.holdDocuments
+	opts.Hold, opts.IsPeer = s.holdDocuments, s.fleet.HasAddress
 	s.openEgressLog(&opts)
 	if err := s.openGrants(ctx, &opts); err != nil {
 		return err
