@@ -38,7 +38,8 @@ func (s *server) startRouter(manager *sprite.Manager) {
 	}
 	s.router = route.New(route.Options{
 		Self: s.host.ID, Nodes: s.routableNodes, Sprites: manager, RunningLimit: s.config.MaxRunning, WarmLimit: s.config.MaxWarm, Log: s.log,
-		Dial: func(ctx context.Context, node string) (net.Conn, error) { return s.fleet.Dial(ctx, node, routeService) },
+		IsCutOff: s.catalog.IsCutOff,
+		Dial:     func(ctx context.Context, node string) (net.Conn, error) { return s.fleet.Dial(ctx, node, routeService) },
 	})
 	s.fleet.HandleStream(routeService, s.router.Accept)
 

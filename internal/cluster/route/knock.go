@@ -45,7 +45,7 @@ func (r *Router) answer(ctx context.Context, s *stream) {
 		return
 	}
 	serve, known := r.services.Load(k.Service)
-	if !known || r.doors.Load() == nil {
+	if !known || r.doors.Load() == nil || k.Intent != toNode && r.IsCutOff != nil && r.IsCutOff() {
 		_ = s.sendJSON(kindVerdict, verdict{Refusal: refusedSilent})
 		return
 	}

@@ -45,6 +45,8 @@ type Options struct {
 	// Dial opens an authenticated stream with a CloseWrite, which the other node gives to its router's Accept.
 	Dial    func(ctx context.Context, node string) (net.Conn, error)
 	Sprites Sprites
+	// IsCutOff, if set, tells when this node's sprites stand still. It then seems silent, so that others take them over.
+	IsCutOff func() bool
 	// These are this node's share of the limits that a list reports.
 	RunningLimit, WarmLimit int
 
