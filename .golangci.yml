@@ -198,6 +198,7 @@ linters:
           files: ["**/internal/cluster/*.go", "!$test"]
           allow:
             - $gostd
+            - github.com/hob/hob/internal/policy
             - github.com/hob/hob/internal/seal
             - github.com/libp2p/go-yamux
             - go.etcd.io/etcd

@@ -113,9 +113,11 @@ func (w *accessWorld) overURL(c *accessCaller, row accessRow) accessReply {
 
 func (w *accessWorld) overBrowser(c *accessCaller, row accessRow) accessReply {
 	browser := w.visitor(w.t)
-	form := must(browser.Get("http://" + w.values["HOST"] + "/.hob/sign-in?to=" + strings.TrimPrefix(row.route, "GET ")))(w.t)
+	form, err := browser.Get("http://" + w.values["HOST"] + "/.hob/sign-in?to=" + strings.TrimPrefix(row.route, "GET "))
+	check(w.t, err)
 	check(w.t, form.Body.Close())
-	page := must(browser.PostForm(form.Request.URL.String(), url.Values{"token": {c.token}}))(w.t)
+	page, err := browser.PostForm(form.Request.URL.String(), url.Values{"token": {c.token}})
+	check(w.t, err)
 	defer page.Body.Close()
 	return accessReply{status: page.StatusCode, body: string(must(io.ReadAll(page.Body))(w.t)), asked: w.values["HOST"]}
 }

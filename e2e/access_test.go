@@ -147,7 +147,7 @@ var acmeName = regexp.MustCompile(`acme[\w-]*`)
 func (w *accessWorld) wantNoLeak(door accessDoor, row accessRow, c *accessCaller, reply accessReply) {
 	told := fmt.Sprint(reply.body, reply.header)
 	var hidden []string
-	if strings.Contains(outsiders+"RA", c.letter) {
+	if strings.ContainsAny(c.letter, outsiders+"RA") {
 		hidden = []string{"hush", w.operator.accessToken, w.operator.trafficToken}
 	}
 	if strings.Contains(outsiders, c.letter) {

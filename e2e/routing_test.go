@@ -48,7 +48,7 @@ func TestAnyNodeServesASprite(t *testing.T) {
 	}
 	list := apiJSON[client.SpriteList](t, near.api(t, apiRequest{route: "GET /v1/sprites"}), http.StatusOK)
 	equal(t, "in the list", list.Sprites[0].Status, client.StatusRunning)
-	equal(t, "running and cold", [2]int{list.Org.Running, list.Org.Cold}, [2]int{1, 0})
+	equal(t, "running and cold", [2]int{list.Running, list.Cold}, [2]int{1, 0})
 
 	input := strings.Repeat("0123456789", 10_000)
 	frames := near.apiFrames(t, apiRequest{route: "POST S/exec?stdin=true&" + apiScript("cat; echo aside >&2"), sprite: name, body: input, chunked: true})
