@@ -80,10 +80,8 @@ func (d *door) createToken(r *request) error {
 		Expires expiryText `json:"expires"`
 		askedLimits
 	}
-	if err := r.decodeStrictly(&body); err != nil { // to ignore a limit would give a wider token
+	if err := r.decodeTokenRequest(&body); err != nil {
 		return err
-	} else if r.URL.RawQuery != "" {
-		return badRequest("this route takes no parameters; put the token's limits in the body")
 	}
 	limits, err := d.limitsOf(r, body.askedLimits)
 	if err != nil {
