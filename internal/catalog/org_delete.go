@@ -67,9 +67,8 @@ func (c *Catalog) ClearOrg(ctx context.Context, org string) error {
 		if err := retryConflicts(ctx, func() error { return c.vacateAsItIs(ctx, key) }); err != nil {
 			return err
 		}
-	}
-	if _, err := c.Members(org).Load(ctx); err != nil {
-		return err
+		c.Notice(ctx, key) // or a copy in memory would serve the next organization of this name
+		c.announceNow(ctx, key)
 	}
 	return c.DropPurgedDomains(ctx)
 }

@@ -37,6 +37,9 @@ func (t *Teams) DeleteOrg(ctx context.Context, by auth.Principal, name string) e
 	// The mark stops its tokens, so this second look sees what they made during the first. The name is freed last: dying
 	// before that leaves an organization that nobody can use, and that can be deleted again.
 	if err := t.checkEmpty(ctx, name); err != nil {
+		if org.Deleting && !errors.Is(err, ErrConflict) { // it may be half cleared, and nothing shows that it must open again
+			return err
+		}
 		return errors.Join(err, t.Catalog.MarkOrg(ctx, org, false))
 	}
 	if _, err = t.Tokens.RevokeAll(ctx, name, ""); err == nil {

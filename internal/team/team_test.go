@@ -148,3 +148,27 @@ func TestWhatIsMadeDuringADeletionIsNotInherited(t *testing.T) {
 		wantErr(t, h.DeleteOrg(ctx, operator, "acme"), ErrConflict, "sprites")
 	})
 }
+
+func TestNoCopyInMemoryOutlastsItsOrg(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		type settings struct{ Webhook string }
+		h, ctx := startHost(t, storetest.NewMemory()), t.Context()
+		h.newOrg("acme")
+		document := must(catalog.NewOrgDocuments[settings](ctx, h.Catalog, "settings", "")).Of("acme")
+		must(document.Update(ctx, func(s *settings) error { s.Webhook = "https://old.example.com"; return nil }))
+		wantErr(t, h.DeleteOrg(ctx, operator, "acme"), nil, "")
+		h.newOrg("acme")
+		equal(t, "the new one's settings", *document.Known(), settings{})
+	})
+}
+
+func TestAFailedReadDoesNotOpenAHalfDeletedOrg(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		h, ctx := startHost(t, storetest.NewMemory()), t.Context()
+		token := h.newOrg("acme")
+		wantErr(t, h.Catalog.MarkOrg(ctx, must(h.Catalog.Org(ctx, "acme")), true), nil, "")
+		h.link.Inject(storetest.Always(storetest.Fail, "documents/acme/grants"))
+		equal(t, "the deletion fails", h.DeleteOrg(ctx, operator, "acme") != nil, true)
+		wantErr(t, errOf(h.Tokens.Authenticate(ctx, token)), auth.ErrUnauthenticated, "deleted")
+	})
+}
