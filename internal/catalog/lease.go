@@ -117,7 +117,9 @@ func (l *Lease) Count(gets, puts int64) {
 func (l *Lease) Release(ctx context.Context) error {
 	err := l.rewrite(ctx, func(head *Head) error {
 		head.Owner, head.OwnerName, head.TakenFrom, head.LastRunningAt = "", "", "", now()
-		head.LastOwner = l.catalog.hostID
+		if head.LastOwner = ""; l.catalog.fleet.joined.Load() != nil { // a release from before fleets refuses the field
+			head.LastOwner = l.catalog.hostID
+		}
 		head.Memory = head.Unretired() // even if the disk has moved on from it, for the next start to report
 		return nil
 	}, wasReleased)

@@ -62,6 +62,14 @@ type node struct {
 	served  atomic.Int32
 }
 
+// byHeartbeat is a fleet in which the heartbeat alone shows death.
+type byHeartbeat struct{}
+
+func (byHeartbeat) LeaseIsStale(context.Context, string) (bool, error) { return true, nil }
+func (byHeartbeat) RenewedAt() time.Time                               { return time.Now() }
+func (byHeartbeat) Announce(string)                                    {}
+func (byHeartbeat) AnnounceNow(context.Context, string)                {}
+
 type testStream struct{ *yamux.Stream }
 
 func (s testStream) Close() error { return errors.Join(s.CloseWrite(), s.Reset()) }
@@ -118,6 +126,7 @@ func (n *node) listen() {
 func (n *node) startManager(id string, master seal.MasterKey) {
 	ctx, dir := n.t.Context(), n.t.TempDir()
 	n.catalog = must(catalog.Open(ctx, catalog.Options{Store: n.store, Master: master, HostID: id}))
+	n.catalog.JoinFleet(byHeartbeat{}, "")
 	disks := must(disk.NewEngine(disk.Options{Store: n.store, Keys: n.catalog.Keys(), Dir: "/disks", FS: hostfstest.New()}))
 	blank := must(os.Create(filepath.Join(dir, "blank")))
 	defer blank.Close()
