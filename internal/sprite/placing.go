@@ -2,7 +2,9 @@ package sprite
 
 import (
 	"context"
+	"errors"
 
+	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/vm"
 )
 
@@ -46,13 +48,25 @@ type Whereabouts struct {
 	Needs Needs
 }
 
+// ErrUnlocated is the ErrUnavailable of a store that did not say where a sprite is, which may be on another host.
+var ErrUnlocated = errorf(ErrUnavailable, "the store does not answer")
+
+// fromLocating tells a failure of the store from a sprite that is missing or unreadable, which no other host could serve either.
+func fromLocating(name string, err error) error {
+	told := fromCatalog(name, err)
+	if errors.Is(told, ErrUnavailable) && !errors.Is(err, catalog.ErrDamaged) && !errors.Is(err, catalog.ErrNewerFormat) {
+		return errorf(ErrUnlocated, "%v", told)
+	}
+	return told
+}
+
 // Locate reads a sprite's head.
 func (m *Manager) Locate(ctx context.Context, ref Ref) (Whereabouts, error) {
 	ctx, cancel := m.whileStoreAnswers(ctx, recordLimit)
 	defer cancel()
-	settings, err := m.lookup(ctx, ref)
+	settings, err := m.opts.Catalog.Lookup(ctx, ref.Org, ref.Name)
 	if err != nil {
-		return Whereabouts{}, err
+		return Whereabouts{}, fromLocating(ref.Name, err)
 	}
 	head, err := m.opts.Catalog.Head(ctx, settings.ID)
 	needs := m.NeedsOf(settings)
@@ -60,7 +74,7 @@ func (m *Manager) Locate(ctx context.Context, ref Ref) (Whereabouts, error) {
 		needs.Bytes, needs.Saved = saved.UsedBytes+vm.VMMBytes, vm.Platform{Devices: saved.Origin.Devices, Processor: saved.Origin.Processor}
 	}
 	needs.LastOwner = head.LastOwner
-	return Whereabouts{head.Owner, needs}, fromCatalog(ref.Name, err)
+	return Whereabouts{head.Owner, needs}, fromLocating(ref.Name, err)
 }
 
 // Holds reports, without the store, whether the sprite is this host's to serve.

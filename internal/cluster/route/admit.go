@@ -31,6 +31,7 @@ const (
 	refusedClosed refusal = "closed" // it is draining, starting or stopping
 	refusedBusy   refusal = "busy"   // ask again in a moment
 	refusedSilent refusal = "silent"
+	refusedBlind  refusal = "without the store"
 )
 
 // verdict answers a knock.
@@ -38,6 +39,7 @@ type verdict struct {
 	Admitted bool    `json:"admitted,omitempty"`
 	Has      bool    `json:"has,omitempty"` // it is worth remembering for this sprite
 	Refusal  refusal `json:"refusal,omitempty"`
+	Cause    string  `json:"cause,omitempty"` // of refusedBlind
 
 	// Needs is set if the head was read, and Owner is then what that says.
 	Needs *sprite.Needs `json:"needs,omitempty"`
@@ -80,7 +82,9 @@ func (r *Router) judge(ctx context.Context, k knock) (v verdict, leave func()) {
 		return verdict{}, stay
 	}
 	where, err := r.Sprites.Locate(ctx, k.ref())
-	if err != nil {
+	if k.Intent == toRun && errors.Is(err, sprite.ErrUnlocated) { // or a store that came back would let it change another node's sprite
+		return verdict{Refusal: refusedBlind, Cause: err.Error()}, stay
+	} else if err != nil {
 		return verdict{Admitted: true}, stay // the work meets the same error, and knows how to put it
 	}
 	v = verdict{Owner: where.Owner, Needs: &where.Needs}
@@ -110,8 +114,10 @@ func (r *Router) judge(ctx context.Context, k knock) (v verdict, leave func()) {
 		return v, stay
 	} else if err != nil && k.Silent != "" {
 		return verdict{Refusal: refusedBusy}, stay
-	} else if err != nil {
+	} else if errors.Is(err, sprite.ErrNotFound) || errors.Is(err, catalog.ErrNotFound) {
 		return verdict{Admitted: true}, stay
+	} else if err != nil {
+		return verdict{Refusal: refusedBlind, Cause: "sprite " + k.Name + ": " + err.Error()}, stay
 	}
 	return verdict{Admitted: true, Has: true}, done
 }

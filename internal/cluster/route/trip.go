@@ -41,7 +41,7 @@ func (t *trip) nodes() []Node {
 		switch n := &nodes[i]; t.refusals[n.ID] {
 		case refusedFull:
 			n.Room.Places = 0
-		case refusedClosed, refusedSilent:
+		case refusedClosed, refusedSilent, refusedBlind:
 			n.Open = false
 		}
 	}
@@ -124,6 +124,8 @@ func (t *trip) next(asked string, v verdict) (node string, k knock, err error) {
 		return "", k, nil
 	case t.intent == toHome || t.intent == toCreate:
 		return t.first()
+	case v.Refusal == refusedBlind && asked == t.Self:
+		return "", k, unavailable("%s", v.Cause)
 	case v.Needs == nil: // that node said nothing of the sprite
 		return t.Self, k, nil
 	case v.Alive && !slices.ContainsFunc(t.Nodes(), func(n Node) bool { return n.ID == v.Owner }) && t.refusals[v.Owner] == refusedSilent:
