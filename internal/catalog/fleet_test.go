@@ -189,7 +189,7 @@ func TestDomainsAndAlarmsAreAnnounced(t *testing.T) {
 		var heard []string
 		b.OnDomainChange(func(_ context.Context, host string) { heard = append(heard, host) })
 		b.OnAlarmElsewhere(func(at time.Time) { heard = append(heard, time.Until(at).String()) })
-		b.OnSettingsChange(func(org, _ string) { heard = append(heard, org) })
+		b.OnSettingsChange(func(_ context.Context, org, _ string) { heard = append(heard, org) })
 		head := a.mustCreate("web").Head()
 		for _, to := range []Domain{{Org: DefaultOrg, Sprite: "web", SpriteID: head.ID}, {}} {
 			wantErr(t, a.ChangeDomain(t.Context(), "example.test", func(Domain) (Domain, error) { return to, nil }), nil)
@@ -198,6 +198,20 @@ func TestDomainsAndAlarmsAreAnnounced(t *testing.T) {
 		wantErr(t, errOf(a.Update(t.Context(), DefaultOrg, "web", func(s *Settings) error { s.Labels = []string{"x"}; return nil })), nil)
 		if want := []string{"example.test", "example.test", "1h0m0s", DefaultOrg}; !slices.Equal(heard, want) {
 			t.Errorf("heard %q, want %q", heard, want)
+		}
+	})
+}
+
+func TestOnlyANodeNamesItselfAsLastOwner(t *testing.T) {
+	inFleet(t, func(t *testing.T, _ *pretendEtcd, a, _ host) {
+		lease := a.mustCreate("web")
+		id := lease.Head().ID
+		if wantErr(t, lease.Release(t.Context()), nil); a.head(id).LastOwner != "a" {
+			t.Errorf("after a node: %q", a.head(id).LastOwner)
+		}
+		lone := startHost(t, a.link, "lone")
+		if wantErr(t, lone.mustAcquire(id).Release(t.Context()), nil); a.head(id).LastOwner != "" {
+			t.Errorf("after a lone host: %q", a.head(id).LastOwner)
 		}
 	})
 }

@@ -128,10 +128,10 @@ func (c *Catalog) OnDomainChange(hear func(ctx context.Context, host string)) {
 }
 
 // OnSettingsChange has hear called soon after another node changes a sprite's settings, and with empty strings if it may be any.
-func (c *Catalog) OnSettingsChange(hear func(org, id string)) {
-	c.listen(orgsPrefix, func(_ context.Context, key string) {
+func (c *Catalog) OnSettingsChange(hear func(ctx context.Context, org, id string)) {
+	c.listen(orgsPrefix, func(ctx context.Context, key string) {
 		if org, id, ok := parseSettingsKey(key); ok || key == "" {
-			hear(org, id)
+			hear(ctx, org, id)
 		}
 	})
 }

@@ -153,6 +153,8 @@ func (s *server) startSprites(ctx context.Context) error {
 	}
 	s.startRouter(manager)
 	s.outbound.sprites.Store(manager)
+	s.catalog.OnSettingsChange(manager.HeedSettings)
+	manager.MindCutOff() // one may have ended while there was no manager to tell
 
 	library, err := images.Open(ctx, images.Options{Catalog: s.catalog, Disks: s.disks, Sprites: manager, Pool: ready, Log: s.log})
 	if err != nil {

@@ -99,8 +99,8 @@ func (s *sprite) handOver(ctx context.Context, cutOff time.Time) (wasAwake bool,
 	if s.leaving = false; err != nil && wasAwake && !s.retiring && s.state != cold {
 		s.resumeLater = false
 		s.wantLocked(run)
-		s.announceLocked()
 	}
+	s.announceLocked() // to the requests that were held down
 	return wasAwake && s.goal != quit, err
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"reflect"
 	"time"
 
 	"github.com/hob/hob/internal/capacity"
@@ -198,21 +197,7 @@ func (m *Manager) UpdateIf(ctx context.Context, ref Ref, change func(*Settings) 
 		return Info{}, fromCatalog(ref.Name, err)
 	}
 	if s := m.find(ref); s != nil && s.currentSettings().ID == settings.ID {
-		s.update(func() {
-			s.policyUnshown = s.policyUnshown || !reflect.DeepEqual(s.settings.Network, settings.Network)
-			if s.settings, s.standing = settings, nil; s.volume != nil {
-				s.volume.FlushToStore(settings.SyncWrites)
-			}
-			s.throttleLocked()
-			if s.hasOtherPrivilegesLocked() {
-				s.reboot = true // even if the policy changes back before the owner looks
-				s.wantLocked(s.goal)
-			}
-			s.announceLocked()
-			if staysAwake(settings) && s.goal == doze && s.drowsy {
-				s.wantLocked(run)
-			}
-		})
+		s.takeSettings(settings)
 	}
 	return m.describe(ctx, settings, false), nil
 }

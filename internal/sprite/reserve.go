@@ -89,7 +89,7 @@ func (m *Manager) endReservation(r *reservation) {
 	defer cancel()
 	if r.lease.TakenFrom() == "" {
 		if err := r.lease.GiveBack(ctx); err == nil || errors.Is(err, catalog.ErrFenced) {
-			if epoch, _ := m.opts.Disks.LoggedEpoch(id); epoch == 0 && m.find(ref) == nil {
+			if epoch, _ := m.opts.Disks.LoggedEpoch(id); epoch == 0 && m.find(ref) == nil && !m.claims.shouldResume(id) {
 				m.claims.remove(id)
 			}
 			return
