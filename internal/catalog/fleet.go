@@ -33,7 +33,8 @@ type membership struct {
 	joined   atomic.Pointer[joined]
 	sighting sync.Map // the hosts whose heartbeats Doubt is reading
 	cutOff   atomic.Bool
-	onCutOff atomic.Pointer[func()]
+
+	onCutOff, onOverdue atomic.Pointer[func()]
 }
 
 type joined struct {

@@ -8,12 +8,19 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+// overdueAfter is a beat and a half.
+const overdueAfter = beatEvery + beatEvery/2
+
 // IsCutOff reports whether this node's machines must stand still: it has gone so long with neither a heartbeat nor a lease that
 // others may be taking its sprites, and has not confirmed its heads since. A lone host never is.
 func (c *Catalog) IsCutOff() bool { return c.fleet.cutOff.Load() }
 
 // OnCutOff names the function that is called after each change of IsCutOff. It must not wait.
 func (c *Catalog) OnCutOff(hear func()) { c.fleet.onCutOff.Store(&hear) }
+
+// OnOverdue names the function that is called, once, when this node has missed both a heartbeat and a renewal of its lease.
+// It may still answer its peers, who would otherwise look at its heartbeat only when the lease has run out. It must not wait.
+func (c *Catalog) OnOverdue(hear func()) { c.fleet.onOverdue.Store(&hear) }
 
 func (c *Catalog) setCutOff(is bool) {
 	c.fleet.cutOff.Store(is)
@@ -37,8 +44,13 @@ func (c *Catalog) lastSafe() instant {
 
 // guardAgainstCutOff judges by what it knew before its last sleep, so that it sees a gap even if it was frozen throughout.
 func (c *Catalog) guardAgainstCutOff() {
-	for {
+	for wasOverdue := false; ; {
 		safe := c.lastSafe()
+		isOverdue := safe.age() >= overdueAfter
+		if hear := c.fleet.onOverdue.Load(); hear != nil && isOverdue && !wasOverdue {
+			(*hear)()
+		}
+		wasOverdue = isOverdue
 		if sleep(c.background, watchEvery) != nil {
 			return
 		}

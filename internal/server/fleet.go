@@ -62,6 +62,7 @@ func (s *server) joinFleet(ctx context.Context) (err error) {
 			manager.MindCutOff()
 		}
 	})
+	s.catalog.OnOverdue(s.fleet.DoubtSelf)
 	s.tokens.AcceptAdmins(s.fleet.Operators)
 	s.fleet.OnNotice("", s.catalog.Notice)
 	s.fleet.OnDoubt(s.catalog.Doubt)
