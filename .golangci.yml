@@ -205,6 +205,40 @@ linters:
             - go.uber.org/zap
             - golang.org/x/sync
             - google.golang.org/grpc
+        route:
+          files: ["**/internal/cluster/route/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/hob/hob/internal/catalog
+            - github.com/hob/hob/internal/guest
+            - github.com/hob/hob/internal/sprite
+            - github.com/hob/hob/internal/vm
+            - github.com/fxamacker/cbor
+            - github.com/hashicorp/golang-lru
+            - golang.org/x/sync
+        moves:
+          files: ["**/internal/cluster/moves/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/hob/hob/internal/catalog
+            - github.com/hob/hob/internal/cluster
+            - github.com/hob/hob/internal/sprite
+            - github.com/google/renameio
+            - golang.org/x/sync
+        cluster-rigs:
+          files: ["**/internal/cluster/*test/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/hob/hob/internal/checkout
+            - github.com/hob/hob/internal/cluster
+            - github.com/hob/hob/internal/seal
+            - go.etcd.io/etcd
+            - go.uber.org/zap
+            - google.golang.org/grpc
+        only-fronts-know-the-fleet:
+          files: ["**/internal/**", "!**/internal/cluster/**", "!**/internal/server/**", "!**/internal/door/**", "!**/internal/ingress/**", "!$test"]
+          deny:
+            - pkg: github.com/hob/hob/internal/cluster
         store:
           files: ["**/internal/store/**", "**/internal/seal/**", "**/internal/policy/**", "**/internal/sparse/**", "**/internal/copyset/**"]
           deny:
