@@ -42,6 +42,7 @@ func (s *server) startRouter(manager *sprite.Manager) {
 		Dial:     func(ctx context.Context, node string) (net.Conn, error) { return s.fleet.Dial(ctx, node, routeService) },
 	})
 	s.fleet.HandleStream(routeService, s.router.Accept)
+	s.onClose(s.router.Close) // before the manager, so that no forwarded request keeps a head reserved
 
 	ctx, stop := context.WithCancel(context.Background())
 	var measuring sync.WaitGroup
