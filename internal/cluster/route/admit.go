@@ -109,14 +109,15 @@ func (r *Router) judge(ctx context.Context, k knock) (v verdict, leave func()) {
 		}
 	}
 	done, err := r.Sprites.Reserve(ctx, k.ref(), k.Silent != "" && where.Owner == k.Silent)
-	if owned, ok := errors.AsType[*catalog.OwnedError](err); ok {
+	switch owned, isOwned := errors.AsType[*catalog.OwnedError](err); {
+	case isOwned:
 		v.Owner, v.Alive = owned.HostID, owned.HostID == k.Silent
 		return v, stay
-	} else if err != nil && k.Silent != "" {
+	case err != nil && k.Silent != "":
 		return verdict{Refusal: refusedBusy}, stay
-	} else if errors.Is(err, sprite.ErrNotFound) || errors.Is(err, catalog.ErrNotFound) {
+	case errors.Is(err, sprite.ErrNotFound) || errors.Is(err, catalog.ErrNotFound):
 		return verdict{Admitted: true}, stay
-	} else if err != nil {
+	case err != nil:
 		return verdict{Refusal: refusedBlind, Cause: "sprite " + k.Name + ": " + err.Error()}, stay
 	}
 	return verdict{Admitted: true, Has: true}, done
