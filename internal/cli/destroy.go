@@ -3,8 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -66,8 +64,7 @@ func (a *app) confirmDestroy(ctx context.Context, r remote, what string, live bo
 	if !isTerminal(a.stdin) {
 		return fmt.Errorf("there is no terminal to ask on: add --force to destroy %s and every file in it", what)
 	}
-	answer, err := a.ask(fmt.Sprintf("Destroy %s on %s, and every file in it? [y/N] ", what, r.URL()))
-	if err != nil || !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
+	if !a.agrees(fmt.Sprintf("Destroy %s on %s, and every file in it?", what, r.URL())) {
 		return fmt.Errorf("%s was not destroyed", r.sprite)
 	}
 	return nil

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/hob/hob/client"
 )
@@ -68,8 +67,7 @@ func (a *app) confirmDestroyAll(c *client.Client, sprites []client.Sprite, purge
 	if !isTerminal(a.stdin) {
 		return fmt.Errorf("there is no terminal to ask on: add --force to destroy %s", what)
 	}
-	answer, err := a.ask(fmt.Sprintf("Destroy %s on %s, and every file in them? [y/N] ", what, c.URL()))
-	if err != nil || !slices.Contains([]string{"y", "yes"}, strings.ToLower(answer)) {
+	if !a.agrees(fmt.Sprintf("Destroy %s on %s, and every file in them?", what, c.URL())) {
 		return errors.New("nothing was destroyed")
 	}
 	return nil

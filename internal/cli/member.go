@@ -137,8 +137,7 @@ func (a *app) confirmRemoval(m client.Member) error {
 	if !isTerminal(a.stdin) {
 		return fmt.Errorf("there is no terminal to ask on: add --force to remove %s", what)
 	}
-	answer, err := a.ask("Remove " + escape(what) + "? [y/N] ")
-	if answer = strings.ToLower(answer); err != nil || answer != "y" && answer != "yes" {
+	if !a.agrees("Remove " + escape(what) + "?") {
 		return fmt.Errorf("%s was not removed", m.Email)
 	}
 	return nil

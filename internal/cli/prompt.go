@@ -57,3 +57,10 @@ func (a *app) pick(what string, options []string) (int, error) {
 	}
 	return n - 1, nil
 }
+
+// agrees asks a question to which the answer is no, unless it is y or yes.
+func (a *app) agrees(question string) bool {
+	answer, err := a.ask(question + " [y/N] ")
+	answer = strings.ToLower(answer)
+	return err == nil && (answer == "y" || answer == "yes")
+}
