@@ -11,8 +11,6 @@ import (
 
 const maxPublicAddresses = 64
 
-var rangeGuard = policy.Guard{IsHost: func(netip.Addr) (bool, error) { return false, nil }}
-
 // MachineAddresses is for Options.Addresses. The advertised address counts too, since no interface has it behind a NAT.
 func MachineAddresses(ctx context.Context, advertised string) func() []netip.Addr {
 	host, _, _ := net.SplitHostPort(advertised)
@@ -34,7 +32,7 @@ func (f *Fleet) publicAddresses() (public []netip.Addr) {
 		return nil
 	}
 	for _, addr := range f.opts.Addresses() {
-		if addr = addr.Unmap(); len(public) < maxPublicAddresses && rangeGuard.Judge(addr).Allow && !slices.Contains(public, addr) {
+		if addr = addr.Unmap(); len(public) < maxPublicAddresses && policy.JudgeRange(addr).Allow && !slices.Contains(public, addr) {
 			public = append(public, addr)
 		}
 	}

@@ -29,8 +29,6 @@ var (
 	endsInNumber = regexp.MustCompile(`(^|\.)([0-9]+|0x[0-9a-f]*)$`)
 	plainPath    = regexp.MustCompile(`^[\w.~:@+,=/-]*$`)
 	toASCII      = idna.New(idna.MapForLookup(), idna.BidiRule(), idna.StrictDomainName(false))
-	// Whether an address is this host's is for Options.IsOwn to say.
-	rangeGuard = policy.Guard{IsHost: func(netip.Addr) (bool, error) { return false, nil }}
 )
 
 // parseURL reads a URL or a bare host. Its errors quote no more than the host, since people put keys in URLs.
@@ -103,7 +101,7 @@ func parseBase(text string) (Host, error) {
 // checkDestination refuses what the address guard is sure to. Where a name leads is judged each time that it is dialled.
 func (r *Registry) checkDestination(h Host) error {
 	addr, notAddress := netip.ParseAddr(h.Name)
-	switch verdict := rangeGuard.Judge(addr); {
+	switch verdict := policy.JudgeRange(addr); {
 	case h.Name == policy.GatewayName:
 		return invalid("%s is the gateway itself; give the URL of the service", h.Name)
 	case r.reach.IsRouted(h.Name, h.Port):

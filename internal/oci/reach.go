@@ -44,11 +44,9 @@ type reach struct {
 	transport *http.Transport
 }
 
-var rangeGuard = policy.Guard{IsHost: func(netip.Addr) (bool, error) { return false, nil }}
-
 // isNearby leaves out link-local and metadata addresses, where no registry is.
 func isNearby(addr netip.Addr) bool {
-	return slices.Contains([]string{"loopback address", "private address", "carrier NAT address"}, rangeGuard.Judge(addr).Why)
+	return slices.Contains([]string{"loopback address", "private address", "carrier NAT address"}, policy.JudgeRange(addr).Why)
 }
 
 func (n Network) reachFor(ctx context.Context, registry string, byOperator bool) *reach {

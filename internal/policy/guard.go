@@ -103,6 +103,11 @@ func (g Guard) Judge(addr netip.Addr) Verdict {
 	return g.judgePublic(addr)
 }
 
+// JudgeRange is Guard.Judge by an address's range alone, for a caller that judges the host's own addresses apart.
+func JudgeRange(addr netip.Addr) Verdict {
+	return Guard{IsHost: func(netip.Addr) (bool, error) { return false, nil }}.Judge(addr)
+}
+
 func (g Guard) judgePublic(addr netip.Addr) Verdict {
 	if g.IsHost == nil {
 		return Verdict{Why: "the host's own addresses are unknown"}
