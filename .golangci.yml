@@ -230,6 +230,7 @@ linters:
           allow:
             - $gostd
             - github.com/hob/hob/internal/checkout
+            - github.com/hob/hob/internal/tether
             - github.com/hob/hob/internal/cluster
             - github.com/hob/hob/internal/seal
             - go.etcd.io/etcd

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -19,6 +18,7 @@ import (
 	"github.com/hob/hob/internal/checkout"
 	"github.com/hob/hob/internal/image"
 	"github.com/hob/hob/internal/server"
+	"github.com/hob/hob/internal/tether"
 )
 
 // Token is the admin token of every rig.
@@ -84,23 +84,8 @@ func (s *Server) Start(ctx context.Context) error {
 	defer log.Close()
 	cmd := s.Command()
 	cmd.Stdout, cmd.Stderr = log, log
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		runtime.LockOSThread() // the signal follows the death of this thread
-		defer close(exited)
-		var err error
-		if s.Enter != nil {
-			err = s.Enter()
-		}
-		if err == nil {
-			err = cmd.Start()
-		}
-		if started <- err; err == nil {
-			s.exit = cmd.Wait()
-		}
-	}()
-	if err := <-started; err != nil {
+	exited := make(chan struct{})
+	if err := tether.Start(cmd, s.Enter, func(err error) { s.exit = err; close(exited) }); err != nil {
 		return fmt.Errorf("%w; run `make build` first", err)
 	}
 	s.process, s.exited = cmd.Process, exited

@@ -10,9 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -20,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/hob/hob/internal/checkout"
+	"github.com/hob/hob/internal/tether"
 )
 
 const startLimit = time.Minute
@@ -116,23 +115,8 @@ func (s *Server) Start() error {
 		cmd.Args = append(cmd.Args, "--cert-file", s.Cert, "--key-file", s.Key, "--trusted-ca-file", s.CACert, "--client-cert-auth")
 	}
 	cmd.Stdout, cmd.Stderr, cmd.Env = log, log, []string{}
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	started, exited := make(chan error), make(chan struct{})
-	go func() {
-		runtime.LockOSThread() // the signal follows the death of this thread
-		defer close(exited)
-		var err error
-		if s.enter != nil {
-			err = s.enter()
-		}
-		if err == nil {
-			err = cmd.Start()
-		}
-		if started <- err; err == nil {
-			_ = cmd.Wait()
-		}
-	}()
-	if err := <-started; err != nil {
+	exited := make(chan struct{})
+	if err := tether.Start(cmd, s.enter, func(error) { close(exited) }); err != nil {
 		return fmt.Errorf("%w; `make test` installs etcd", err)
 	}
 	s.process, s.exited = cmd.Process, exited

@@ -9,10 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -22,6 +20,7 @@ import (
 	"github.com/hob/hob/internal/checkout"
 	"github.com/hob/hob/internal/store"
 	"github.com/hob/hob/internal/store/s3"
+	"github.com/hob/hob/internal/tether"
 )
 
 // Every test server takes these.
@@ -146,7 +145,6 @@ func (s *Server) command(kind Kind) (*exec.Cmd, error) {
 		"MINIO_ROOT_USER="+AccessKey, "MINIO_ROOT_PASSWORD="+SecretKey, "MINIO_SITE_REGION="+Region,
 		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_SCANNER_SPEED=slowest",
 		"WEED_MASTER_VOLUME_GROWTH_COPY_1=1")
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	return cmd, os.Mkdir(data, 0o700)
 }
 
@@ -161,22 +159,7 @@ func (s *Server) launch(kind Kind) error {
 	}
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	started := make(chan error)
-	go func() {
-		runtime.LockOSThread() // the signal follows the death of this thread
-		defer close(s.exited)
-		var err error
-		if s.place.Enter != nil {
-			err = s.place.Enter()
-		}
-		if err == nil {
-			err = cmd.Start()
-		}
-		if started <- err; err == nil {
-			_ = cmd.Wait()
-		}
-	}()
-	if err := <-started; err != nil {
+	if err := tether.Start(cmd, s.place.Enter, func(error) { close(s.exited) }); err != nil {
 		return fmt.Errorf("%w; run `scripts/setup-tools conda`", err)
 	}
 	s.process = cmd.Process
