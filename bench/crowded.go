@@ -94,7 +94,8 @@ func (b *bench) manyWarm() error {
 	})
 }
 
-// cycle compares the server with every sprite cold: after a tenth of them, or as many as it keeps warm, and after all.
+// cycle looks at the server with every sprite cold: after a tenth of them, after half, and after all.
+// Memory is judged over the second half, since bounded caches are still filling in the first.
 func (b *bench) cycle() error {
 	count, countErr := sizeFrom("BENCH_CYCLE", 1000)
 	warm, warmErr := sizeFrom("BENCH_WARM", 60)
@@ -109,13 +110,12 @@ func (b *bench) cycle() error {
 		return fmt.Errorf("%d sprites need %d GiB in %s, which has %d; make room, or lower BENCH_CYCLE", count, need>>10, b.dir, free>>10)
 	}
 	return b.onOwnHost(warm, []string{"GODEBUG=schedtrace=10000,scheddetail=1"}, func() error {
-		var prints [2]footprint
-		early := min(count, max(warm, count/10))
-		for i, span := range [][2]int{{0, early}, {early, count}} {
+		var prints [3]footprint
+		for i, span := range [][2]int{{0, count / 10}, {count / 10, count / 2}, {count / 2, count}} {
 			err := eachOf(span[0], span[1], b.makeWarm)
 			if err == nil {
 				// At once, while the host has the last save to compare with. Otherwise each would be stored in full again.
-				err = eachOf(0, span[1], func(name string) error { return b.findIntact(name, client.SleepRequest{Cold: true}) })
+				err = eachOf(span[0], span[1], func(name string) error { return b.findIntact(name, client.SleepRequest{Cold: true}) })
 			}
 			if err == nil {
 				prints[i], err = b.restingFootprint(span[1])
@@ -125,11 +125,11 @@ func (b *bench) cycle() error {
 			}
 			fmt.Printf("after %d sprites, none lost: %d goroutines, %d files, %d MiB\n", span[1], prints[i].goroutines, prints[i].files, prints[i].bytes/mebibyte)
 		}
-		before, after := prints[0], prints[1]
+		before, halfway, after := prints[0], prints[1], prints[2]
 		const slack = 4 // for idle connections, and the runtime's own
 		fmt.Printf("  goroutines, at most %d more: %s\n", slack, b.verdict(float64(after.goroutines-before.goroutines), slack))
 		fmt.Printf("  files, at most %d more: %s\n", slack, b.verdict(float64(after.files-before.files), slack))
-		fmt.Printf("  memory, at most a quarter more: %s\n", b.verdict(float64(after.bytes)/float64(before.bytes), 1.25))
+		fmt.Printf("  memory, at most a tenth more than halfway: %s\n", b.verdict(float64(after.bytes)/float64(halfway.bytes), 1.1))
 		return nil
 	})
 }
