@@ -1,10 +1,13 @@
 # Each target installs what it needs and says so. Start with `make run` or `make test`.
-.PHONY: build run test test-full test-kvm lint bench
+.PHONY: build dist run test test-full test-kvm lint bench
 .NOTPARALLEL:
 
 build:
 	@go list -m >/dev/null || { echo 'hob needs Go 1.26; get it from https://go.dev/dl' >&2; exit 1; }
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/hob ./cmd/hob-agent
+
+dist: build
+	@scripts/dist
 
 run:
 	@scripts/setup-host run

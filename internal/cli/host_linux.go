@@ -19,6 +19,9 @@ func (a *app) hostCommands() []*cobra.Command {
 func addHostFlags(cmd *cobra.Command) { server.AddConfigFlags(cmd.Flags()) }
 
 func hostFindings(cmd *cobra.Command) []finding {
+	if findings := serviceFindings(cmd); findings != nil {
+		return findings
+	}
 	config, err := server.LoadConfig(cmd.Flags())
 	if err != nil {
 		var findings []finding

@@ -26,6 +26,7 @@ func (a *app) buildRecipe(cmd *cobra.Command, name string) error {
 	if err != nil {
 		return err
 	}
+	a.noteOwnCache(cmd, name)
 	ctx, stop := interruptible(cmd.Context())
 	defer stop()
 	progress := func(step string) { a.note("hob: %s", step) }

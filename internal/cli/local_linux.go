@@ -34,7 +34,7 @@ const (
 func logPath(dir string) string { return filepath.Join(dir, "server.log") }
 
 func runningLocalServer() (*client.Client, error) {
-	dir, err := server.DataDir()
+	dir, _, err := localData()
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func localClient(dir, serverURL string) (*client.Client, error) {
 
 // ensureLocalServer waits for the data folder's server to be ready, and starts one, once, if there is none.
 func (a *app) ensureLocalServer(ctx context.Context) (*client.Client, error) {
-	dir, err := server.DataDir()
+	dir, isService, err := localData()
 	if err != nil {
 		return nil, err
 	}
@@ -68,6 +68,8 @@ func (a *app) ensureLocalServer(ctx context.Context) (*client.Client, error) {
 	for heard := time.Now(); time.Since(heard) < maxMute; {
 		running, ok := server.Locate(dir)
 		switch {
+		case !ok && isService:
+			return nil, errServiceStopped
 		case !ok && started == nil:
 			if started, err = a.startServer(ctx, dir); err != nil {
 				return nil, fmt.Errorf("start the local server: %w", err)
@@ -197,6 +199,7 @@ func spawnServer(dir string) (*background, error) {
 	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
 	cmd := exec.Command(self, "serve", "--data", dir)
 	cmd.Stdout, cmd.Stderr = log, log
+	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET=") // it must not speak for a systemd unit that ran this client
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
@@ -219,8 +222,10 @@ func (a *app) downCommand() *cobra.Command {
 }
 
 func (a *app) down(ctx context.Context) error {
-	dir, err := server.DataDir()
-	if err != nil {
+	dir, isService, err := localData()
+	if isService {
+		return errServiceDown
+	} else if err != nil {
 		return err
 	}
 	if _, err := os.ReadDir(dir); errors.Is(err, os.ErrPermission) {

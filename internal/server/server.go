@@ -68,6 +68,8 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
+	ready, done := reportToSystemd(ctx)
+	defer done()
 	s := &server{config: config, log: log, lock: lock}
 	defer func() {
 		for _, closer := range slices.Backward(s.closers) {
@@ -83,6 +85,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 		}
 	}
 	log.Info("ready", "url", s.front.url)
+	ready(s.front.url)
 	select {
 	case <-ctx.Done():
 		log.Info("shutting down")
@@ -101,6 +104,7 @@ func (s *server) onClose(closer func() error) { s.closers = append(s.closers, cl
 func (s *server) progress(step string) {
 	s.log.Info(step)
 	s.front.setStep(step)
+	tellSystemd("STATUS=" + step)
 }
 
 // listen comes first, so that a taken port fails at once, and clients can see progress.
