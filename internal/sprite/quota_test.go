@@ -63,6 +63,27 @@ func TestEveryWayOfMakingASpriteCountsAgainstTheQuota(t *testing.T) {
 	})
 }
 
+// repliesToSpare is how many replies in a row one write can lose. After that the store counts as away.
+const repliesToSpare = 3
+
+func TestACreateWhoseCountGetsNoReplyFailsAndKeepsNoPlace(t *testing.T) {
+	withHost(t, func(t *testing.T, h *host) {
+		h.setQuota(2, 0)
+		lose := func(replies int) {
+			h.store.Inject(storetest.Times(replies, storetest.Always(storetest.LoseReply, "documents/default/places", storetest.Put)))
+		}
+		lose(repliesToSpare)
+		must(h.create("one"))
+		lose(repliesToSpare + 1)
+		if _, err := h.create("lost"); !errors.Is(err, ErrUnavailable) || !strings.Contains(err.Error(), "cannot be counted") {
+			t.Errorf("with no reply at all: %v", err)
+		}
+		must(h.create("two"))
+		_, err := h.create("three")
+		h.wantOverQuota("a third", err, quota.Sprites)
+	})
+}
+
 func TestRacingCreatesAndDeletesNeverPassTheQuota(t *testing.T) {
 	const limit = 5
 	for seed := range uint64(8) {
@@ -82,10 +103,14 @@ func TestRacingCreatesAndDeletesNeverPassTheQuota(t *testing.T) {
 				return random.IntN(n)
 			}
 			for _, h := range hosts {
+				var lostInARow atomic.Int64 // a host changes its places one request at a time
 				h.store.Inject(func(op storetest.Op, key string) storetest.Fault {
-					if time.Sleep(time.Duration(draw(5)) * time.Millisecond); op == storetest.Put && strings.Contains(key, "/places") && draw(10) == 0 {
+					if time.Sleep(time.Duration(draw(5)) * time.Millisecond); op != storetest.Put || !strings.Contains(key, "/places") {
+						return storetest.None
+					} else if draw(4) == 0 && lostInARow.Add(1) <= repliesToSpare {
 						return storetest.LoseReply
 					}
+					lostInARow.Store(0)
 					return storetest.None
 				})
 			}
