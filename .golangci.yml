@@ -200,6 +200,7 @@ linters:
             - $gostd
             - github.com/hob/hob/internal/policy
             - github.com/hob/hob/internal/seal
+            - github.com/hob/hob/internal/typed
             - github.com/libp2p/go-yamux
             - go.etcd.io/etcd
             - go.uber.org/zap
@@ -241,7 +242,7 @@ linters:
           deny:
             - pkg: github.com/hob/hob/internal/cluster
         store:
-          files: ["**/internal/store/**", "**/internal/seal/**", "**/internal/policy/**", "**/internal/sparse/**", "**/internal/oidc/**", "**/internal/copyset/**"]
+          files: ["**/internal/store/**", "**/internal/seal/**", "**/internal/policy/**", "**/internal/sparse/**", "**/internal/oidc/**", "**/internal/copyset/**", "**/internal/typed/**"]
           deny:
             - pkg: github.com/hob/hob/internal/cli
             - pkg: github.com/hob/hob/internal/doctor

@@ -9,6 +9,16 @@ import (
 	"strings"
 )
 
+// UnknownFieldError is a field of a network policy, or of one of its rules, that does not exist.
+type UnknownFieldError struct {
+	Field string
+	Known []string // those that do
+}
+
+func (e *UnknownFieldError) Error() string {
+	return fmt.Sprintf("the field %.80q is unknown; the fields are %s", e.Field, strings.Join(e.Known, ", "))
+}
+
 // ParseNetworkPolicy reads a policy's JSON as the server does. It refuses a field that is unknown or repeated, because
 // a policy that is read in part allows more than was meant. It does not check the rules' values.
 func ParseNetworkPolicy(text []byte) (policy NetworkPolicy, err error) {
@@ -63,7 +73,7 @@ func readFields(text []byte, into any, known ...string) (map[string]json.RawMess
 		name, _ := token.(string)
 		folded := strings.ToLower(name)
 		if !slices.Contains(known, folded) {
-			return nil, fmt.Errorf("the field %.80q is unknown; the fields are %s", name, strings.Join(known, ", "))
+			return nil, &UnknownFieldError{Field: name, Known: known}
 		} else if fields[folded] != nil {
 			return nil, fmt.Errorf("the field %q is given twice", name)
 		}

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/hob/hob/internal/catalog"
+	"github.com/hob/hob/internal/typed"
 )
 
 const (
@@ -85,7 +86,7 @@ type Issuer struct {
 func LoadRoots(path string) (*x509.CertPool, error) {
 	text, err := os.ReadFile(path)
 	roots := x509.NewCertPool()
-	if err == nil && !roots.AppendCertsFromPEM(plainPEM(text)) {
+	if err == nil && !roots.AppendCertsFromPEM(typed.PEM(text)) {
 		err = fmt.Errorf("%s holds no PEM certificate", path)
 	}
 	return roots, err

@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
 	"sync"
 	"time"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/hob/hob/internal/typed"
 )
 
 // rereadAfter is how long a changed file can go unnoticed.
@@ -48,7 +46,7 @@ func (f *Files) read() error {
 	if err := errors.Join(chainErr, keyErr); err != nil {
 		return err
 	}
-	pair, err := tls.X509KeyPair(plainPEM(chain), plainPEM(key))
+	pair, err := tls.X509KeyPair(typed.PEM(chain), typed.PEM(key))
 	if err != nil {
 		return fmt.Errorf("use the certificate in %s with the key in %s: %w; give a PEM chain with the server's certificate first, and its key without a passphrase",
 			f.certPath, f.keyPath, err)
@@ -79,12 +77,4 @@ func (f *Files) Doubt(name string) error {
 		return fmt.Errorf("the certificate in %s is for %q, which does not cover %s; get one with a wildcard, or change --domain", f.certPath, leaf.DNSNames, name)
 	}
 	return nil
-}
-
-var lineBreak = regexp.MustCompile(`[ \t\x{a0}]*[\r\n]+[ \t\x{a0}]*`)
-
-// plainPEM undoes what editors and pasting do to a PEM file.
-func plainPEM(text []byte) []byte {
-	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	return lineBreak.ReplaceAll(bytes.TrimSpace(text), []byte("\n"))
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -17,6 +18,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/hob/hob/internal/typed"
 )
 
 // etcdLimit is how long one request to etcd may take.
@@ -41,13 +44,15 @@ func (e Etcd) TLS() (*tls.Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(text) {
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(typed.PEM(text)) {
 			return nil, fmt.Errorf("%s holds no PEM certificate", e.CACert)
 		}
 	}
 	if e.Cert != "" {
-		pair, err := tls.LoadX509KeyPair(e.Cert, e.Key)
-		if err != nil {
+		chain, chainErr := os.ReadFile(e.Cert)
+		key, keyErr := os.ReadFile(e.Key)
+		pair, err := tls.X509KeyPair(typed.PEM(chain), typed.PEM(key))
+		if err = cmp.Or(chainErr, keyErr, err); err != nil {
 			return nil, fmt.Errorf("load the client certificate for etcd from %s and %s: %w", e.Cert, e.Key, err)
 		}
 		config.Certificates = []tls.Certificate{pair}

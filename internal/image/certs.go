@@ -14,6 +14,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/hob/hob/internal/typed"
 )
 
 const (
@@ -64,7 +66,7 @@ func readCerts(file string) ([][]byte, error) {
 		return nil, err
 	}
 	var certs [][]byte
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(typed.PEM(data)); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "CERTIFICATE" {
 			continue
 		}

@@ -14,11 +14,9 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-)
 
-const maxConfigFile = 1 << 20
+	"github.com/hob/hob/internal/typed"
+)
 
 // configFile is a parsed TOML file. The zero value is an absent one.
 type configFile struct {
@@ -57,16 +55,11 @@ func findConfigFile(flags *pflag.FlagSet) (configFile, error) {
 }
 
 func parseConfigFile(path string, r io.Reader) (configFile, error) {
-	// Windows editors add a byte-order mark, and PowerShell writes UTF-16.
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxConfigFile+1))
+	text, err := typed.Read(path, r)
 	if err != nil {
 		return configFile{}, fmt.Errorf("read the configuration file: %w", err)
 	}
-	if len(data) > maxConfigFile {
-		return configFile{}, fmt.Errorf("%s is over 1 MiB, so it is not a configuration file", path)
-	}
 	var given map[string]any
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	if err := toml.Unmarshal([]byte(text), &given); err != nil {
 		return configFile{}, explainSyntax(path, text, err)
 	}
@@ -85,8 +78,8 @@ func explainSyntax(path, text string, err error) error {
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
 		number, _ := syntax.Position()
 		path += ", line " + strconv.Itoa(number)
-		if lines := strings.Split(text, "\n"); number >= 1 && number <= len(lines) && strings.Contains(lines[number-1], "\u00a0") {
-			return fmt.Errorf("%s has a no-break space, as text copied from a web page may: type its spaces again", path)
+		if what := typed.Pasted(text, number); what != "" {
+			return fmt.Errorf("%s has %s", path, what)
 		}
 	}
 	return fmt.Errorf(`%s: %w; write each setting once, like cache_size = "20GiB", with text in straight quotes`, path, err)
@@ -102,13 +95,11 @@ func (f configFile) unknownKeys() error {
 		if slices.Contains(known, key) {
 			continue
 		}
-		remedy := "the keys are " + strings.Join(known, ", ")
+		remedy := typed.KeyRemedy(key, known)
 		if _, isTable := f.values[key].(map[string]any); isTable {
 			remedy = "the file has no [sections], so put every setting at the top level"
 		} else if key == "master_key" || key == "admin_token" || key == "etcd_password" {
 			remedy = "a secret does not belong in this file, so set HOB_" + strings.ToUpper(key)
-		} else if near := strings.TrimSuffix(strings.ToLower(key), "s"); slices.Contains(known, near) {
-			remedy = "write " + near
 		}
 		problems = append(problems, fmt.Errorf("unknown key %q in %s: %s", key, f.path, remedy))
 	}

@@ -125,7 +125,7 @@ func TestConfigErrorsNameSettingOriginAndRemedy(t *testing.T) {
 		{env: "HOB_DATA=file:///srv/hob", want: []string{"HOB_DATA", "plain path"}},
 		{env: "HOB_CONFIG=$HOME/hob.toml", want: []string{"HOB_CONFIG", "plain path"}},
 		{toml: "pool = [1]", want: []string{"pool", "one string"}},
-		{toml: "pol = 1\nroutes = []", want: []string{`"pol"`, "max_running", `"routes"`, "write route"}},
+		{toml: "pol = 1\nroutes = []\ncolour = 1", want: []string{`"pol"`, "did you mean pool?", `"routes"`, "did you mean route?", `"colour"`, "max_running"}},
 		{toml: "[server]\npool = 1", want: []string{`"server"`, "top level"}},
 		{toml: `master_key = "hunter2"`, want: []string{"HOB_MASTER_KEY"}},
 		{toml: "pool = 1\ncache_size = 4G", want: []string{"server.toml, line 2", "quotes"}},

@@ -13,6 +13,7 @@ import (
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/store"
+	"github.com/hob/hob/internal/typed"
 )
 
 const rotationLimit = 30 * time.Second
@@ -45,11 +46,11 @@ func (h keyholder) nextPath() string { return h.path + ".next" }
 func (h keyholder) oldPath(key seal.MasterKey) string { return h.path + ".old-" + key.Fingerprint() }
 
 func readKey(path string) (seal.MasterKey, error) {
-	text, err := os.ReadFile(path)
+	text, err := typed.ReadValue(path)
 	if err != nil {
 		return seal.MasterKey{}, err
 	}
-	return seal.ParseMasterKey(string(text))
+	return seal.ParseMasterKey(text)
 }
 
 // next returns the key of an unfinished rotation, or the zero key.

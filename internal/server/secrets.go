@@ -8,12 +8,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/seal"
 	"github.com/hob/hob/internal/store"
+	"github.com/hob/hob/internal/typed"
 )
 
 // MasterKeyPath is where a server keeps the master key that it generated.
@@ -41,11 +41,7 @@ func givenMasterKey(ctx context.Context, config Config, objects store.Store) (ke
 		return key, demandMasterKey(ctx, config, objects)
 	}
 	path := cmp.Or(config.MasterKeyFile, MasterKeyPath(config.Data))
-	text, err := os.ReadFile(path)
-	if err == nil {
-		key, err = seal.ParseMasterKey(string(text))
-	}
-	if err == nil {
+	if key, err = readKey(path); err == nil {
 		return newKeyholder(config, objects, nil).inForce(ctx, key)
 	} else if config.MasterKeyFile != "" || !errors.Is(err, os.ErrNotExist) {
 		return key, fmt.Errorf("read the master key from %s: %w", path, err)
@@ -77,8 +73,7 @@ func setAdminToken(config Config, tokens *auth.Tokens) error {
 		return tokens.SetAdmin(config.AdminToken)
 	}
 	path := AdminTokenPath(config.Data)
-	saved, err := os.ReadFile(path)
-	token := strings.TrimSpace(string(saved))
+	token, err := typed.ReadValue(path)
 	if errors.Is(err, os.ErrNotExist) {
 		token = auth.NewAdminToken()
 		err = writeDurably(path, token)
