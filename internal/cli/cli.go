@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,9 @@ type app struct {
 	asJSON     bool
 
 	selected, selectedBy string // the sprite, and the .sprite file that chose it, if one did
+
+	server    *client.Client // once connect has chosen one
+	whenEmpty string         // a note for a table that has only its heading
 }
 
 // exitError chooses the exit code. With a nil err, nothing more is printed.
@@ -72,8 +76,11 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	}
 	exit, ok := errors.AsType[exitError](err)
 	if !ok { // it came from cobra, before the command ran
-		err = errors.New(strings.ReplaceAll(err.Error(), "\n\t", "\n  ")) // a tab would be printed escaped
+		err = explainCommand(cmd, err)
 		exit = exitError{exitUsage, err}
+	}
+	if cmd.Name() == "help" {
+		cmd = root
 	}
 	if exit.err != nil {
 		a.note("hob: %s", strings.TrimSpace(err.Error()))
@@ -98,10 +105,11 @@ func (a *app) rootCommand() *cobra.Command {
 
 It uses the server in HOB_URL and HOB_TOKEN, or else the one saved by "hob login".
 With neither, on Linux, it starts a server on this machine when one is needed.`,
-		Example:       "  hob create demo\n  hob exec -s demo -- uname -a",
-		Version:       client.Version,
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Example:            "  hob create demo\n  hob exec -s demo -- uname -a",
+		Version:            client.Version,
+		SilenceErrors:      true,
+		SilenceUsage:       true,
+		DisableSuggestions: true, // explainCommand makes them, at every level
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			// An unset shell variable must not fall through to the default: another sprite, or all of its disk.
 			for _, name := range []string{"sprite", "checkpoint", "path", "id", "as", "org", "member"} {
@@ -137,20 +145,15 @@ With neither, on Linux, it starts a server on this machine when one is needed.`,
 		a.doctorCommand(), a.versionCommand())...)
 	root.InitDefaultCompletionCmd()
 	for _, cmd := range root.Commands() {
-		cmd.SuggestFor = otherNames[cmd.Name()]
+		shareVerbs(cmd)
 		if cmd.Name() == "completion" {
 			cmd.RunE = showHelp
 		}
 	}
+	root.SetFlagErrorFunc(explainFlag)
+	refuseUnknownTopics(root)
 	a.markFailures(root)
 	return root
-}
-
-// otherNames are what similar tools call a command.
-var otherNames = map[string][]string{
-	"create": {"new"}, "info": {"status", "inspect"}, "restart": {"reboot"}, "sleep": {"pause", "suspend"}, "destroy": {"rm", "delete", "remove"},
-	"exec": {"run"}, "console": {"shell"}, "sessions": {"ps", "kill"}, "file": {"cp", "scp", "push", "pull"},
-	"proxy": {"forward", "port-forward"}, "serve": {"up", "start"}, "down": {"stop"},
 }
 
 func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
@@ -174,29 +177,18 @@ func showHelp(cmd *cobra.Command, _ []string) error { return cmd.Help() }
 func (a *app) markFailures(cmd *cobra.Command) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			a.whenEmpty = firstStep(cmd)
 			err := run(cmd, args)
-			if _, marked := errors.AsType[exitError](err); err == nil || marked {
+			exit, marked := errors.AsType[exitError](err)
+			if err == nil || marked && (exit.code != exitLost || exit.err == nil) {
 				return err
 			}
-			return exitError{exitFailure, a.withRemedy(err)}
+			return exitError{cmp.Or(exit.code, exitFailure), a.withRemedy(cmd, err)}
 		}
 	}
 	for _, child := range cmd.Commands() {
 		a.markFailures(child)
 	}
-}
-
-// withRemedy adds what a refusal leaves out, such as where the token or the name that was refused came from.
-func (a *app) withRemedy(err error) error {
-	switch refusal, refused := errors.AsType[*client.Error](err); {
-	case refused && refusal.Code == "not_ready":
-		return fmt.Errorf("the server is not ready (%w); try again soon", err)
-	case hasStatus(err, 401):
-		return fmt.Errorf("%w\nCheck HOB_TOKEN, or run `hob login` again", err)
-	case a.selectedBy != "" && hasStatus(err, 400, 403, 404) && strings.Contains(err.Error(), strconv.Quote(a.selected)):
-		return fmt.Errorf("%w\nThat name is from %s; `hob use NAME` chooses another", err, a.selectedBy)
-	}
-	return err
 }
 
 // argCount is cobra.RangeArgs with a message that shows what is wanted. A negative most means no limit.
@@ -206,7 +198,7 @@ func argCount(least, most int) cobra.PositionalArgs {
 		case len(args) < least:
 			return fmt.Errorf("missing argument; usage: %s", cmd.UseLine())
 		case most >= 0 && len(args) > most:
-			return fmt.Errorf("unexpected argument %q; usage: %s", args[most], cmd.UseLine())
+			return withSpriteHint(fmt.Errorf("unexpected argument %q; usage: %s", args[most], cmd.UseLine()), cmd, args[0])
 		}
 		return nil
 	}

@@ -74,7 +74,7 @@ func write(t *testing.T, path, content string) {
 func TestMistakesAreNamedBeforeAnyRequest(t *testing.T) {
 	useServer(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("request for %s", r.URL) })
 	for line, want := range map[string]string{
-		"crate":                         "\n  create",
+		"crate":                         "Did you mean `hob create`?",
 		"rm web":                        "destroy",
 		"completion bsah":               `"bsah"`,
 		"file pull a web:b":             "hob file push",

@@ -27,7 +27,9 @@ func newClient(serverURL, token string) (*client.Client, error) {
 // chosenServer returns the server named by HOB_URL or by the saved login, or nil if there is none.
 func chosenServer() (*client.Client, error) {
 	serverURL, token := strings.TrimSpace(os.Getenv("HOB_URL")), environmentToken()
-	if serverURL != "" && token != "" {
+	if _, err := newClient(serverURL, ""); serverURL != "" && err != nil {
+		return nil, fmt.Errorf("HOB_URL: %w", err)
+	} else if serverURL != "" && token != "" {
 		return newClient(serverURL, token)
 	}
 	saved, err := loadLogin()
@@ -45,9 +47,6 @@ func chosenServer() (*client.Client, error) {
 	if local, err := runningLocalServer(); err == nil && sameServer(serverURL, local.URL()) {
 		return local, nil
 	}
-	if _, err := newClient(serverURL, ""); err != nil {
-		return nil, fmt.Errorf("HOB_URL: %w", err)
-	}
 	return nil, fmt.Errorf("there is no token for HOB_URL: set HOB_TOKEN, or run `hob login %s`", serverURL)
 }
 
@@ -56,11 +55,11 @@ func environmentToken() string { return strings.TrimSpace(os.Getenv("HOB_TOKEN")
 func sameServer(a, b string) bool { return strings.TrimRight(a, "/") == strings.TrimRight(b, "/") }
 
 // connect returns a client for the chosen server, or else for the local one, which it starts if need be.
-func (a *app) connect(ctx context.Context) (*client.Client, error) {
-	if c, err := chosenServer(); c != nil || err != nil {
-		return c, err
+func (a *app) connect(ctx context.Context) (_ *client.Client, err error) {
+	if a.server, err = chosenServer(); a.server == nil && err == nil {
+		a.server, err = a.ensureLocalServer(ctx)
 	}
-	return a.ensureLocalServer(ctx)
+	return a.server, err
 }
 
 // connectWithoutStarting is connect for commands that only look.

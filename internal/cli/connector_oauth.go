@@ -86,7 +86,7 @@ func (a *app) signInByRedirect(ctx context.Context, c *client.Client, p client.P
 	if err != nil {
 		return none, err
 	}
-	a.note("Open this page, and allow access:\n\n  %s\n", begun.AuthorizeURL)
+	a.note("Open this page, and allow access:\n\n%s\n", begun.AuthorizeURL)
 	answers, inputEnded := make(chan client.OAuthCallback, 1), make(chan struct{})
 	switch {
 	case listener != nil:

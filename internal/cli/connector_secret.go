@@ -3,16 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/hob/hob/internal/typed"
 )
 
 const maxSecretInput = 64 << 10
@@ -63,17 +61,16 @@ func (a *app) readSecret(s *secretSource, what string) (string, error) {
 	case isTerminal(a.stdin):
 		return a.askSecret(escape(what) + " (hidden): ")
 	}
-	// Windows PowerShell writes UTF-16.
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(input, unicode.BOMOverride(transform.Nop)), maxSecretInput+1))
-	switch {
+	text, err := typed.Read(where, input)
+	switch text = typed.Value(text); {
 	case err != nil:
 		return "", err
 	case len(text) > maxSecretInput:
 		return "", fmt.Errorf("%s is too long to be a secret", where)
-	case strings.TrimSpace(string(text)) == "":
+	case text == "":
 		return "", fmt.Errorf("%s is empty; give the secret there, or with --%sfrom-env", where, s.prefix)
 	}
-	return string(text), nil
+	return text, nil
 }
 
 // noSecretAmong is argCount for a command to which people may try to pass a secret.

@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/spf13/pflag"
+
+	"github.com/hob/hob/internal/typed"
 )
 
 const (
@@ -37,7 +39,7 @@ func (e *envFlags) register(flags *pflag.FlagSet) {
 func (e *envFlags) load() (map[string]string, error) {
 	env := map[string]string{}
 	for _, path := range e.files {
-		text, err := readText(path)
+		text, err := typed.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("--env-file: %w", err)
 		}

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -54,7 +55,7 @@ No shell is involved: for pipes and variables, run sh -c '...'. Exit code 255 me
 	flags.BoolVarP(&f.command.TTY, "tty", "t", false, `give the command a terminal; Ctrl+\ detaches`)
 	flags.BoolVarP(&f.detach, "detach", "d", false, "print a session id and return; \"hob logs\" has the output and exit code")
 	flags.StringArrayVar(&f.uploads, "file", nil, "first copy a file or folder in, as `LOCAL:REMOTE` (repeatable)")
-	flags.BoolVar(&f.stdin, "stdin", true, "send standard input to the command")
+	flags.BoolVarP(&f.stdin, "stdin", "i", true, "send standard input to the command")
 	flags.BoolVarP(&f.noStdin, "no-stdin", "n", false, "leave standard input unread")
 	flags.BoolVar(&f.portForward, "port-forward", false, "forward the ports that the command opens, even when stderr is not a terminal")
 	flags.BoolVar(&f.noPortForward, "no-port-forward", false, "do not forward the ports that the command opens")
@@ -103,6 +104,8 @@ func (a *app) withExecHint(err error, args []string) error {
 	switch {
 	case notFound && strings.Contains(args[0], " "):
 		a.note("hob: no shell is involved; to run a command line, use: hob exec -- sh -c '...'")
+	case errors.Is(err, errNoneChosen) && slices.Contains(args, "-s"):
+		return fmt.Errorf("%w\nAll after the command is its own, so put -s first: hob exec -s NAME -- COMMAND", err)
 	case len(args) < 2 || args[1] != "--" || !spriteName.MatchString(args[0]):
 	case notFound:
 		a.note("hob: if %s is a sprite, use: hob exec -s %[1]s -- COMMAND", args[0])

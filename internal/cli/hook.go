@@ -88,8 +88,8 @@ func (a *app) hookLogsCommand() *cobra.Command {
 				return err
 			}
 			var rows [][]string
-			for line := range strings.Lines(string(text)) {
-				rows = append(rows, []string{strings.ReplaceAll(strings.TrimRight(line, "\r\n"), "\t", "    ")})
+			for line := range strings.Lines(tidyLog(string(text))) {
+				rows = append(rows, []string{strings.TrimSuffix(line, "\n")})
 			}
 			return a.print(map[string]string{"log": string(text)}, rows...)
 		}),

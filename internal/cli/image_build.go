@@ -112,11 +112,8 @@ func (a *app) buildDockerfile(ctx context.Context, b dockerfileBuild, folder str
 	return a.sendBuild(ctx, c, b.BuildRequest, files)
 }
 
-var colourCodes = regexp.MustCompile("\x1b\\[[0-9;]*[mK]")
-
-// buildProgress tidies what compilers commonly print, which would otherwise show as escapes.
 func (a *app) buildProgress(event client.ImageEvent) {
-	event.Message = strings.ReplaceAll(colourCodes.ReplaceAllString(event.Message, ""), "\t", "    ")
+	event.Message = tidyLog(event.Message)
 	a.imageProgress(event)
 }
 

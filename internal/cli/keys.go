@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/typed"
 )
 
 var masterKeyPattern = regexp.MustCompile(`^[0-9a-fA-F]{64}$`)
@@ -49,17 +49,13 @@ needs --new-key-file. On each other host of the store, run this again with the s
 	return a.withJSON(cmd)
 }
 
-func (a *app) readNewKey(file string) (key string, err error) {
-	switch {
-	case file == "" || masterKeyPattern.MatchString(file):
+func (a *app) readNewKey(file string) (string, error) {
+	if file == "" || masterKeyPattern.MatchString(file) {
 		return "", usageError("--new-key-file takes the name of a file that has the key, or - for standard input")
-	case file == "-":
-		key, err = decodeText("standard input", a.stdin)
-	default:
-		key, err = readText(file)
 	}
-	if key = strings.TrimSpace(key); err == nil && !masterKeyPattern.MatchString(key) {
-		err = fmt.Errorf("%s holds no master key, which is 64 hex digits; make one with `openssl rand -hex 32`", file)
+	key, name, err := a.readInput(file)
+	if key = typed.Value(key); err == nil && !masterKeyPattern.MatchString(key) {
+		err = fmt.Errorf("%s holds no master key, which is 64 hex digits; make one with `openssl rand -hex 32`", name)
 	}
 	return key, err
 }

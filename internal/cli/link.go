@@ -193,7 +193,8 @@ func (l *link) finish(ctx context.Context, exit client.Exit, err error) error {
 	}
 	switch {
 	case errors.Is(err, errDetached):
-		l.note("\nDetached. Return with: %s", back)
+		l.note("")
+		l.note("Detached. Return with: %s", back)
 		return nil
 	case isBrokenPipe(err):
 		if l.owner {

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"time"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/server"
+	"github.com/hob/hob/internal/typed"
 )
 
 const (
@@ -48,11 +50,11 @@ func runningLocalServer() (*client.Client, error) {
 func localClient(dir, serverURL string) (*client.Client, error) {
 	token := cmp.Or(environmentToken(), strings.TrimSpace(os.Getenv("HOB_ADMIN_TOKEN")))
 	if token == "" {
-		saved, err := os.ReadFile(server.AdminTokenPath(dir))
+		saved, err := typed.ReadValue(server.AdminTokenPath(dir))
 		if err != nil {
 			return nil, fmt.Errorf("there is no token for the local server, so set HOB_TOKEN: %w", err)
 		}
-		token = strings.TrimSpace(string(saved))
+		token = saved
 	}
 	return newClient(serverURL, token)
 }
@@ -137,6 +139,9 @@ func (b *background) hasExited() bool {
 	}
 }
 
+// serverFlag is a flag that a failure at the start may name as the remedy.
+var serverFlag = regexp.MustCompile(` --(listen|data|mirror|agent|accel|vmm|store|master-key-file)\b`)
+
 // failure quotes the server's last words.
 func (b *background) failure() error {
 	const quoted = 4 << 10
@@ -150,6 +155,9 @@ func (b *background) failure() error {
 		} else if len(tail) > 0 {
 			said += "\n" + strings.TrimSpace(string(tail))
 		}
+	}
+	if flag := serverFlag.FindStringSubmatch(said); flag != nil {
+		said += fmt.Sprintf("\nFor a server that starts by itself, --%s is the variable HOB_%s", flag[1], strings.ToUpper(strings.ReplaceAll(flag[1], "-", "_")))
 	}
 	return fmt.Errorf("the local server stopped: %s\nIts log is %s, and `hob doctor` checks this machine", said, b.log)
 }

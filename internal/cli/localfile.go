@@ -8,36 +8,35 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/hob/hob/internal/typed"
 )
 
-const maxTextFile = 1 << 20
-
-// readText reads a small file that a person may have edited, on any system, as UTF-8 with plain line ends.
-func readText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
+// readInput reads a file that a person may have typed, or for - standard input. It also returns what to call that.
+func (a *app) readInput(path string) (text, name string, err error) {
+	if path == "-" {
+		name = "standard input"
+		text, err = typed.Read(name, a.stdin)
+		return text, name, err
 	}
-	defer file.Close()
-	return decodeText(path, file)
+	text, err = typed.ReadFile(path)
+	return text, path, err
 }
 
-func decodeText(name string, r io.Reader) (string, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(transform.Nop)), maxTextFile+1))
-	switch {
-	case err != nil:
-		return "", err
-	case len(data) > maxTextFile:
-		return "", fmt.Errorf("%s is over the limit of 1 MiB", name)
-	case !utf8.Valid(data) || strings.Contains(string(data), "\x00"):
-		return "", fmt.Errorf("%s is not UTF-8 text: save it as UTF-8", name)
+// withUnknownKeys adds the likely cause of a missing key to err.
+func withUnknownKeys(err error, sentences []string) error {
+	for _, sentence := range sentences {
+		err = fmt.Errorf("%w\nIt has the %s", err, sentence)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), nil
+	return err
+}
+
+// withGuess adds to err what was probably meant, if there is a guess.
+func withGuess(err error, guess string) error {
+	if guess == "" {
+		return err
+	}
+	return fmt.Errorf("%w\nDid you mean %s?", err, guess) //nolint:staticcheck,revive // it is a question, on a line of its own
 }
 
 func temporaryBeside(name string) string {

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/hob/hob/internal/typed"
 )
 
 const loginVersion = 1
@@ -38,19 +40,24 @@ func loadLogin() (login, error) {
 	if err != nil {
 		return login{}, nil //nolint:nilerr // with no home folder, nothing can have been saved
 	}
-	text, err := readText(path)
+	text, err := typed.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return login{}, nil
 	} else if err != nil {
 		return login{}, err
 	}
+	object, err := typed.JSON(text)
+	if err != nil {
+		return login{}, fmt.Errorf("%s is damaged (%w): run `hob login` again, or `hob logout`", path, err)
+	}
 	var saved login
-	err = json.Unmarshal([]byte(text), &saved)
+	err = json.Unmarshal(object, &saved)
+	saved.URL, saved.Token = strings.TrimSpace(saved.URL), strings.TrimSpace(saved.Token)
 	switch {
 	case saved.Version != 0 && saved.Version != loginVersion:
 		return login{}, fmt.Errorf("%s has format version %d, and this hob reads version %d: upgrade hob, or run `hob login` again", path, saved.Version, loginVersion)
 	case err != nil || saved.Version == 0 || saved.URL == "" || saved.Token == "":
-		return login{}, fmt.Errorf("%s is damaged: run `hob login` again, or `hob logout`", path)
+		return login{}, withUnknownKeys(fmt.Errorf("%s is damaged: run `hob login` again, or `hob logout`", path), typed.UnknownKeys(object, "version", "url", "token"))
 	}
 	return saved, nil
 }
@@ -159,9 +166,9 @@ func (a *app) readToken() (token string, err error) {
 	if isTerminal(a.stdin) {
 		token, err = a.askSecret("Token: ")
 	} else {
-		token, err = decodeText("the token", a.stdin)
+		token, err = typed.Read("the token", a.stdin)
 	}
-	if token = strings.TrimSpace(token); err == nil && token == "" {
+	if token = typed.Value(token); err == nil && token == "" {
 		err = errors.New("no token was given: use --token, or send it on standard input")
 	}
 	return token, err

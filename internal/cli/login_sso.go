@@ -33,7 +33,7 @@ func (a *app) signInBySSO(ctx context.Context, c *client.Client, org string) (to
 	case err != nil:
 		return "", err
 	}
-	a.note("Open this page, and sign in:\n\n  %s\n", begun.URL)
+	a.note("Open this page, and sign in:\n\n%s\n", begun.URL)
 	a.note("The last page must show the code %s.", begun.Confirmation)
 	a.note("Waiting. If your browser is on another machine, paste here the address that it then fails to load.")
 	answers := make(chan client.OAuthCallback, 1)

@@ -1,29 +1,31 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/typed"
 )
 
 func (a *app) readNetworkPolicy(path string) (client.NetworkPolicy, error) {
-	var text string
-	var err error
-	if path == "-" {
-		path = "standard input"
-		text, err = decodeText(path, a.stdin)
-	} else {
-		text, err = readText(path)
-	}
+	text, name, err := a.readInput(path)
 	if err != nil {
 		return client.NetworkPolicy{}, err
 	}
-	policy, err := client.ParseNetworkPolicy([]byte(text))
+	var policy client.NetworkPolicy
+	object, err := typed.JSON(text)
+	if err == nil {
+		policy, err = client.ParseNetworkPolicy(object)
+	}
+	if unknown, ok := errors.AsType[*client.UnknownFieldError](err); ok {
+		err = withGuess(err, typed.Nearest(unknown.Field, unknown.Known))
+	}
 	if err != nil {
-		return policy, fmt.Errorf("%s is not a network policy: %w", path, err)
+		return policy, fmt.Errorf("%s is not a network policy: %w", name, err)
 	}
 	return policy, nil
 }

@@ -17,8 +17,8 @@ import (
 
 func registerSince(flags *pflag.FlagSet, since *time.Duration) {
 	flags.Func("since", "only the last `duration`, such as 10m or 2h", func(text string) (err error) {
-		if *since, err = time.ParseDuration(text); err != nil || *since <= 0 {
-			return errors.New("give a duration such as 10m or 48h")
+		if *since, err = time.ParseDuration(daysAsHours(text)); err != nil || *since <= 0 {
+			return errors.New("give a duration such as 10m, 12h or 2d")
 		}
 		return nil
 	})

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"regexp"
 	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
@@ -30,8 +32,7 @@ func escape(text string) string {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
 		char := text[:size]
-		joiner := r == '\u200c' || r == '\u200d' // invisible, but part of ordinary spelling in some scripts
-		if !joiner && (!unicode.IsGraphic(r) || r == utf8.RuneError) {
+		if !isText(r) || r == utf8.RuneError {
 			quoted := strconv.QuoteToASCII(char)
 			char = quoted[1 : len(quoted)-1]
 		}
@@ -41,12 +42,22 @@ func escape(text string) string {
 	return out.String()
 }
 
+// isText is false for what a terminal obeys or hides, such as controls and the marks that turn text around.
+func isText(r rune) bool {
+	joiner := r == '\u200c' || r == '\u200d' // invisible, but part of ordinary spelling in some scripts
+	return joiner || unicode.IsGraphic(r)
+}
+
 // note tells the person something, on stderr.
 func (a *app) note(format string, args ...any) { writeNote(a.stderr, "\n", format, args...) }
 
+// writeNote indents every line but the first, so that a line break in a guest's text cannot begin a message of its own.
 func writeNote(w io.Writer, newline, format string, args ...any) {
 	var out strings.Builder
 	for line := range strings.SplitSeq(fmt.Sprintf(format, args...), "\n") {
+		if out.Len() > 0 && line != "" {
+			out.WriteString("  ")
+		}
 		out.WriteString(escape(line) + newline)
 	}
 	fmt.Fprint(w, out.String())
@@ -68,13 +79,16 @@ func (a *app) print(value any, rows ...[]string) error {
 	}
 	_ = table.Flush() // a buffer does not fail
 	_, err := a.stdout.Write(padding.ReplaceAll(aligned.Bytes(), nil))
+	if list := reflect.ValueOf(value); list.Kind() == reflect.Slice && list.Len() == 0 && a.whenEmpty != "" {
+		a.note("%s", a.whenEmpty)
+	}
 	return err
 }
 
 var padding = regexp.MustCompile(`(?m) +$`)
 
-// encoding/json leaves these control characters as they are, and some terminals obey them.
-var highControls = regexp.MustCompile("[\u007f-\u009f]")
+// encoding/json escapes none of these but the line and paragraph separators.
+var beyondASCII = regexp.MustCompile(`[^\x00-\x7e]`)
 
 func writeJSON(w io.Writer, value any, indent string) error {
 	var buf bytes.Buffer
@@ -84,9 +98,16 @@ func writeJSON(w io.Writer, value any, indent string) error {
 	if err := encoder.Encode(value); err != nil {
 		return err
 	}
-	_, err := w.Write(highControls.ReplaceAllFunc(buf.Bytes(), func(char []byte) []byte {
+	_, err := w.Write(beyondASCII.ReplaceAllFunc(buf.Bytes(), func(char []byte) []byte {
 		r, _ := utf8.DecodeRune(char)
-		return fmt.Appendf(nil, `\u%04x`, r)
+		if isText(r) {
+			return char
+		}
+		var escaped []byte
+		for _, unit := range utf16.AppendRune(nil, r) {
+			escaped = fmt.Appendf(escaped, `\u%04x`, unit)
+		}
+		return escaped
 	}))
 	return err
 }

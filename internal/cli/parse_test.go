@@ -8,10 +8,12 @@ import (
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/hob/hob/internal/typed"
 )
 
 func TestEnvFile(t *testing.T) {
-	text, err := decodeText(".env", strings.NewReader("\ufeff"+strings.ReplaceAll(`# comment
+	text, err := typed.Read(".env", strings.NewReader("\ufeff"+strings.ReplaceAll(`# comment
 PLAIN=pa$SWORD#1
   export SPACED = two words # comment
 EMPTY= # comment
@@ -43,10 +45,10 @@ func TestEnvFileCopiedFromAWebPageOrJoined(t *testing.T) {
 
 func TestSelectionErrorsNameTheCause(t *testing.T) {
 	for text, want := range map[string]string{
-		"{\n\"sprite\": \"web\",\n}": "line 3: invalid character '}'", "// mine\n{}": "line 1", "{\n": "unexpected end",
-		"": "names no sprite", `{"name":"web"}`: "names no sprite", `{"sprite":1}`: "names no sprite",
+		"{\n\"sprite\": \"web\";\n}": "line 2 is not valid JSON: invalid character ';'", "{\n": "unexpected EOF", "": "it is empty",
+		"// mine\n{}": "names no sprite", `{"name":"web"}`: "the keys are organization, sprite", `{"sprite":1}`: "names no sprite",
 	} {
-		if _, err := parseSelection(".sprite", text); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := new(app).parseSelection(".sprite", text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: %v; want %q", text, err, want)
 		}
 	}

@@ -115,7 +115,7 @@ func (a *app) watchStart(ctx context.Context, r remote, name string, watch watch
 	opts := client.StartServiceOptions{Watch: watch.duration, OnEvent: func(event client.ServiceEvent) error {
 		switch event.Type {
 		case "stdout", "stderr":
-			a.note("%s", strings.TrimRight(event.Data, "\r\n"))
+			a.note("%s", strings.TrimRight(tidyLog(event.Data), "\n"))
 		case "exit":
 			exit = event.ExitCode
 		}
@@ -242,15 +242,17 @@ func (a *app) serviceLogsCommand() *cobra.Command {
 		if cmd.Flags().Changed("lines") {
 			opts.Lines = new(int(lines))
 		}
+		out, end := asLog(a.stdout)
+		defer end()
 		opts.OnEvent = func(event client.ServiceEvent) (err error) {
 			switch {
 			case event.Type == "complete":
 			case a.asJSON:
 				err = writeJSON(a.stdout, event, "")
 			case timestamps:
-				_, err = fmt.Fprintf(a.stdout, "%s [%s] %s", time.UnixMilli(event.Timestamp).UTC().Format("2006-01-02T15:04:05.000Z"), event.Type, event.Data)
+				_, err = fmt.Fprintf(out, "%s [%s] %s", time.UnixMilli(event.Timestamp).UTC().Format("2006-01-02T15:04:05.000Z"), event.Type, event.Data)
 			default:
-				_, err = fmt.Fprint(a.stdout, event.Data)
+				_, err = fmt.Fprint(out, event.Data)
 			}
 			return err
 		}

@@ -207,7 +207,11 @@ Without -f, a command that is still running gives a note and exit code 0.`,
 }
 
 func (a *app) logs(ctx context.Context, r remote, id string, follow bool) error {
-	opts := client.LogsOptions{Stdout: a.stdout, Stderr: a.stderr, Follow: follow, OnTruncated: func(n int64) {
+	stdout, endStdout := asLog(a.stdout)
+	defer endStdout()
+	stderr, endStderr := asLog(a.stderr)
+	defer endStderr()
+	opts := client.LogsOptions{Stdout: stdout, Stderr: stderr, Follow: follow, OnTruncated: func(n int64) {
 		a.note("hob: the log was full, and dropped its oldest %s", size(n))
 	}}
 	emit := func(client.LogEvent) error { return nil }

@@ -19,12 +19,8 @@ func (a *app) sshKeyCommand() *cobra.Command {
 }
 
 // readPublicKey keeps a private key on this machine.
-func (a *app) readPublicKey(path string) (text string, err error) {
-	if path == "-" {
-		text, err = decodeText("the key", a.stdin)
-	} else {
-		text, err = readText(path)
-	}
+func (a *app) readPublicKey(path string) (string, error) {
+	text, _, err := a.readInput(path)
 	if strings.Contains(text, "PRIVATE KEY-") || strings.Contains(text, "PuTTY-User-Key-File") {
 		return "", errors.New("that is a private key, and it was not sent; give the public one, whose file name ends in .pub")
 	}

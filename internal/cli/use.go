@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/typed"
 )
 
 // selection is the content of a .sprite file. The format is that of Fly's CLI, so the two can share a project.
@@ -59,10 +60,10 @@ func (a *app) chosenSprite(named ...string) (string, error) {
 	}
 	for {
 		path := selectionPath(dir)
-		text, err := readText(path)
+		text, err := typed.ReadFile(path)
 		if err == nil {
 			a.selectedBy = path
-			a.selected, err = parseSelection(path, text)
+			a.selected, err = a.parseSelection(path, text)
 			return a.selected, err
 		}
 		if !errors.Is(err, fs.ErrNotExist) {
@@ -75,17 +76,23 @@ func (a *app) chosenSprite(named ...string) (string, error) {
 	}
 }
 
-func parseSelection(path, text string) (string, error) {
+// parseSelection only warns of an unknown key, since Fly's CLI writes the file too.
+func (a *app) parseSelection(path, text string) (string, error) {
+	const remedy = `write JSON like {"sprite": "NAME"}, or run ` + "`hob use NAME`"
+	object, err := typed.JSON(text)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w; %s", path, err, remedy)
+	}
 	var chosen selection
-	err := json.Unmarshal([]byte(text), &chosen)
-	if name := strings.TrimSpace(chosen.Sprite); err == nil && name != "" {
-		return name, nil
+	err = json.Unmarshal(object, &chosen)
+	name, unknown := strings.TrimSpace(chosen.Sprite), typed.UnknownKeys(object, "organization", "sprite")
+	if err != nil || name == "" {
+		return "", withUnknownKeys(fmt.Errorf("%s names no sprite; %s", path, remedy), unknown)
 	}
-	cause := " names no sprite"
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && strings.TrimSpace(text) != "" {
-		cause = fmt.Sprintf(", line %d: %v", 1+strings.Count(text[:max(syntax.Offset-1, 0)], "\n"), syntax)
+	for _, sentence := range unknown {
+		a.warn(path + " has the " + sentence)
 	}
-	return "", fmt.Errorf(`%s%s; write JSON like {"sprite": "NAME"}, or run `+"`hob use NAME`", path, cause)
+	return name, nil
 }
 
 func (a *app) useCommand() *cobra.Command {
