@@ -9,17 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/hob/hob/client"
-	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/rig"
-	"github.com/hob/hob/internal/seal"
-	"github.com/hob/hob/internal/server"
-	"github.com/hob/hob/internal/store"
 )
 
 const fewSprites = 100
@@ -54,7 +47,7 @@ func (b *bench) manySprites() error {
 		defer os.RemoveAll(c.Data)
 		if err := rig.CloneData(b.server.Data, c.Data); err != nil {
 			return err
-		} else if err := c.fill(b.ctx); err != nil {
+		} else if err := c.AddColdSprites(b.ctx, c.sprites); err != nil {
 			return err
 		}
 	}
@@ -84,51 +77,6 @@ func (c *crowd) collect(ctx context.Context) error {
 	row("a collection of them all", []float64{took.Seconds()}, "s")
 	row("server memory during it", []float64{float64(rig.StatusBytes(c.PID(), "VmHWM")) / mebibyte}, "MiB")
 	return errors.Join(err, c.Stop())
-}
-
-// hastyStore writes new objects straight to a folder store, with no sync.
-type hastyStore struct {
-	store.Store
-	root string
-}
-
-func (s hastyStore) Put(ctx context.Context, key string, data []byte, cond store.Condition) (store.Version, error) {
-	if cond.Absent && !strings.HasPrefix(key, "probes/") && os.WriteFile(filepath.Join(s.root, key), data, 0o600) == nil {
-		return "unread", nil
-	}
-	return s.Store.Put(ctx, key, data, cond)
-}
-
-// fill makes the sprites as a fork does, from the image's disk.
-func (c *crowd) fill(ctx context.Context) error {
-	root := filepath.Join(c.Data, "store")
-	objects, openErr := server.OpenStore(ctx, "file://"+root)
-	text, readErr := os.ReadFile(server.MasterKeyPath(c.Data))
-	master, err := seal.ParseMasterKey(string(text))
-	if err := errors.Join(openErr, readErr, err); err != nil {
-		return err
-	}
-	records, err := catalog.Open(ctx, catalog.Options{Store: hastyStore{objects, root}, Master: master, HostID: "bench"})
-	if err != nil {
-		return err
-	}
-	defer records.Close()
-	image, err := records.Image(ctx, "base")
-	if err != nil {
-		return err
-	}
-	seed := catalog.Seed{Disk: image.Root, History: catalog.NewHistory(image.Root, 0, "as created")}
-	group, limited := errgroup.WithContext(ctx)
-	group.SetLimit(4)
-	for i := 0; i < c.sprites && limited.Err() == nil; i++ {
-		settings := catalog.Settings{Name: fmt.Sprintf("cold-%d", i), Image: image.ImageRef, URLAuth: "sprite", PrivateAccess: "admins"}
-		group.Go(func() error { return records.Derive(limited, settings, seed) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	// A count that ran beside the creates may be a few out.
-	return errors.Join(records.SettleTallies(ctx), records.Recount(ctx, catalog.DefaultOrg), os.RemoveAll(filepath.Join(root, ".index")))
 }
 
 func (c *crowd) measure(ctx context.Context) error {
