@@ -4,6 +4,7 @@
 
 build:
 	@go list -m >/dev/null || { echo 'hob needs Go 1.26; get it from https://go.dev/dl' >&2; exit 1; }
+	@scripts/web
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o bin/ ./cmd/hob ./cmd/hob-agent
 
 dist: build
@@ -24,7 +25,6 @@ test:
 	@scripts/test
 
 test-full: test
-	@scripts/setup-host full
 	@scripts/test full
 
 test-kvm:
@@ -36,6 +36,7 @@ test-kvm:
 
 lint:
 	@scripts/setup-tools conda js
+	@scripts/web
 	@scripts/lint
 
 bench:

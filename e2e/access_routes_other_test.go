@@ -54,6 +54,13 @@ var publicAccess = []accessRow{
 	{everybody, "GET " + grants.KeysPath, "", 200},
 }
 
+// dashboardAccess has files that are the same for everyone, and routes that take no token.
+var dashboardAccess = []accessRow{
+	{everybody, "GET /dashboard/{file...=app.js}", "", 200},
+	{everybody, "POST /dashboard/sso?org=none", "", 404},
+	{everybody, "GET /dashboard/sso?sso=$OWN_TOKEN", "", 403},
+}
+
 var urlAccess = []accessRow{
 	{users, "GET /", "", 200},
 	{users, "GET /.hob/link?key=$OWN_LINK", "", 200},

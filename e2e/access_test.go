@@ -13,6 +13,7 @@ import (
 	"github.com/hob/hob/internal/door/e2b/envd"
 	"github.com/hob/hob/internal/door/mcp/remote"
 	"github.com/hob/hob/internal/door/sprites"
+	"github.com/hob/hob/internal/door/web"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/rig"
 )
@@ -30,6 +31,7 @@ func portOf(port string) func(*accessWorld, *accessCaller, accessRow) accessRepl
 // accessDoors are in the order in which their requests are let in.
 var accessDoors = []accessDoor{
 	{"health and the issuer", (*accessWorld).overAPI, publicAccess},
+	{"the dashboard", (*accessWorld).overAPI, dashboardAccess},
 	{"the sprite's URL", (*accessWorld).overURL, urlAccess},
 	{"a browser", (*accessWorld).overBrowser, browserAccess},
 	{"SSH", (*accessWorld).overSSH, sshAccess},
@@ -65,6 +67,7 @@ func TestEveryRouteHasARowOfWhoMayUseIt(t *testing.T) {
 	wantSameRoutes(t, slices.Concat(sprites.Routes(), e2b.Routes()), apiAccess, lastAPIAccess, e2bAccess, lastE2BAccess, uploadAccess, volumeContentAccess, finalAccess)
 	wantSameRoutes(t, append(envd.Routes(), "GET /health"), envdAccess)
 	wantSameRoutes(t, sprites.SelfRoutes(), insideAccess)
+	wantSameRoutes(t, web.Routes(), dashboardAccess)
 	wantSameRoutes(t, remote.Routes(), signInAccess)
 	wantSameRoutes(t, append(ingress.Routes(), "GET /"), urlAccess)
 }

@@ -14,6 +14,15 @@ compile_as_build() {
 
 use_tools() { export PATH="$PWD/.tools/conda/bin:$PWD/.tools/venv/bin:$PATH"; }
 
+# refresh FOLDER DESCRIPTION INSTALLER runs the installer unless FOLDER was made from DESCRIPTION.
+# The stamp is written last, so an interrupted install is done over.
+refresh() {
+	[ "$(cat "$1/.installed" 2>/dev/null)" != "$PWD $2" ] || return 0
+	rm -rf "$1"
+	"$3"
+	echo "$PWD $2" >"$1/.installed"
+}
+
 # as_root COMMAND runs a shell command line as root, or says what to ask an admin for.
 as_root() {
 	if [ "$(id -u)" = 0 ]; then

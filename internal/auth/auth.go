@@ -65,12 +65,13 @@ type Tokens struct {
 	jobs    Jobs
 	admin   atomic.Pointer[[sha256.Size]byte]
 
+	spentCodes  spentCodes
 	otherAdmins atomic.Pointer[func() map[string][]byte]
 }
 
 // Open loads the stored tokens, so that they go on working if the store does not.
 func Open(ctx context.Context, c *catalog.Catalog) (*Tokens, error) {
-	t := &Tokens{catalog: c, cache: newCache(c)}
+	t := &Tokens{catalog: c, cache: newCache(c), spentCodes: spentCodes{since: time.Now(), byOrg: map[string]map[string]time.Time{}}}
 	c.OnTokenChange(t.cache.heed)
 	if err := t.cache.load(ctx); err != nil {
 		return nil, fmt.Errorf("load tokens: %w", err)
@@ -115,6 +116,8 @@ func (t *Tokens) Authenticate(ctx context.Context, bearer string) (Principal, er
 	}
 	if strings.HasPrefix(bearer, kindAccess) {
 		return t.authenticateSignIn(ctx, bearer)
+	} else if IsSession(bearer) {
+		return t.honourSession(ctx, bearer)
 	}
 	ref, ok := parseToken(bearer)
 	if !ok {

@@ -72,5 +72,5 @@ func (t *Tokens) isToken(text string) bool {
 	hash := hashOf(text)
 	_, isAdmin := t.findAdmin(hash[:])
 	return isAdmin || mintedPattern.MatchString(text) || adminPattern.MatchString(text) ||
-		strings.HasPrefix(text, kindAccess) || isOfJob(text)
+		strings.HasPrefix(text, kindAccess) || IsSession(text) || isOfJob(text)
 }

@@ -34,10 +34,11 @@ type secret struct {
 	Org        string `json:"o"`
 	ID         string `json:"i"`
 	Generation uint64 `json:"g,omitempty"`
-	Issued     int64  `json:"t,omitempty"` // of an access token
+	Issued     int64  `json:"t,omitempty"` // of an access token; of a dashboard's code, in milliseconds
 	Bond       []byte `json:"b,omitempty"` // what must come with it
 	Subject    string `json:"s,omitempty"` // of a CI job
-	Until      int64  `json:"u,omitempty"` // likewise
+	Until      int64  `json:"u,omitempty"` // likewise, or of a dashboard's session
+	Grant      *Grant `json:"r,omitempty"` // of such a session, and of its code
 }
 
 func bondOf(text string) []byte {

@@ -128,7 +128,7 @@ With neither, on Linux, it starts a server on this machine when one is needed.`,
 	root.PersistentFlags().StringVarP(&a.spriteFlag, "sprite", "s", "", "`name` of the sprite (default: the one chosen by \"hob use\")")
 	_ = root.RegisterFlagCompletionFunc("sprite", a.completeSprites) // fails only for a flag that does not exist
 
-	addGroup(root, "Sprites:", a.createCommand(), a.listCommand(), a.useCommand(), a.infoCommand(),
+	addGroup(root, "Sprites:", a.createCommand(), a.listCommand(), a.dashboardCommand(), a.useCommand(), a.infoCommand(),
 		parent("config", "Change a sprite's settings", a.configUpdateCommand(), a.spriteOwnerCommand()), parent("policy", "Limit what a sprite can do", a.privilegesCommand(), a.resourcesPolicyCommand()),
 		a.sleepCommand(), a.keepCommand(), a.restartCommand(), a.upgradeCommand(), a.destroyCommand(), a.undeleteCommand())
 	addGroup(root, "Inside a sprite:", a.execCommand(), a.consoleCommand(), a.sessionsCommand(), a.attachCommand(), a.logsCommand(), a.serviceCommand(), a.scheduleCommand(),

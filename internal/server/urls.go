@@ -38,7 +38,7 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 	if err != nil {
 		return err
 	}
-	for _, open := range []func(context.Context, *sprites.Options) error{s.openRegistries, s.openRecipes, s.openBuilds, s.openVolumes, s.openSSH, s.openTeams, s.openSSO} {
+	for _, open := range []func(context.Context, *sprites.Options) error{s.openRegistries, s.openRecipes, s.openBuilds, s.openVolumes, s.openSSH, s.openTeams, s.openSSO, s.openVitals} {
 		if err := open(ctx, &api); err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 	if err != nil {
 		return err
 	}
-	handler = e2b.BeforeSprites(api.Ingress.Before(e2b.BeforeAPI(withHealth(withIssuer(api.Grants.Issuer, handler)))))
+	handler = e2b.BeforeSprites(api.Ingress.Before(e2b.BeforeAPI(withHealth(withIssuer(api.Grants.Issuer, s.withDashboard(api, handler))))))
 	handler = withClientAddress(api.Ingress, handler)
 	s.router.Open(route.Doors{Public: handler, InProcess: s.forTools(native)})
 	if handler, err = s.startTLS(api.Ingress, e2b.MayCertify, handler); err == nil {

@@ -31,6 +31,7 @@ func (d description) info() sprite.Info {
 type censusQuestion struct {
 	Org string
 	IDs []string
+	All bool // asks about every sprite that is awake
 }
 
 type census struct {
@@ -61,7 +62,7 @@ func (r *Router) offerLists() {
 			} else {
 				c.Warm++
 			}
-			if slices.Contains(q.IDs, info.ID) {
+			if q.All || slices.Contains(q.IDs, info.ID) {
 				c.Sprites = append(c.Sprites, describe(info))
 			}
 		}
@@ -96,6 +97,19 @@ func (r *Router) Complete(ctx context.Context, org string, page sprite.Page) spr
 		}
 	}
 	return page
+}
+
+// AwakeElsewhere returns an organization's running and warm sprites, from the other nodes that answer.
+func (r *Router) AwakeElsewhere(ctx context.Context, org string) (awake []sprite.Info) {
+	if r == nil {
+		return nil
+	}
+	for _, c := range AskAll[census](ctx, r, serviceCensus, censusQuestion{Org: org, All: true}) {
+		for _, d := range c.Sprites {
+			awake = append(awake, d.info())
+		}
+	}
+	return awake
 }
 
 // Watch has this node's watches told of every node's changes, until stop. All of them share one stream from each node.

@@ -21,6 +21,8 @@ var auditRows = withSignIns(audit.Routes{
 	"POST /v1/trust/rules":                "trust.add target=id name issuer",
 	"DELETE /v1/trust/rules/{rule}":       "trust.remove",
 	"POST /v1/trust/exchange":             "trust.exchange",
+	"POST /v1/dashboard/codes":            "dashboard.sign_in",
+	"POST /v1/dashboard/sessions":         audit.Read,
 	"GET /v1/ssh/tunnel":                  audit.Itself,
 
 	"POST /v1/sprites":                 "sprite.create sprite=name target=id url_settings.auth",
@@ -164,7 +166,7 @@ var auditRows = withSignIns(audit.Routes{
 	"GET /v1/oauth/connections", "GET /v1/oauth/connections/{id}", "GET /v1/oauth/providers", "GET /v1/approvals",
 	"GET /v1/approvals/{id}", "GET /v1/approval-settings", "GET /v1/images", "GET /v1/images/named/{image...}", "GET /v1/images/default",
 	"GET /v1/volumes", "GET /v1/volumes/{volume}", "GET /v1/deleted-volumes", "GET /v1/admin/usage", "GET /v1/admin/nodes",
-	"GET /v1/webhooks", "GET /v1/webhooks/{id}",
+	"GET /v1/webhooks", "GET /v1/webhooks/{id}", "GET /v1/sprites/{name}/stats",
 ))
 
 func withSignIns(rows audit.Routes) audit.Routes {

@@ -23,6 +23,7 @@ import (
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/team"
 	"github.com/hob/hob/internal/usage"
+	"github.com/hob/hob/internal/vitals"
 	"github.com/hob/hob/internal/webhook"
 )
 
@@ -43,6 +44,7 @@ type Options struct {
 	Care    Care
 	Mover   *moves.Mover
 	Usage   *usage.Meter
+	Vitals  *vitals.Recorder
 
 	Schedules *schedule.Scheduler
 	Outbound
@@ -102,6 +104,7 @@ func newDoor(opts Options) *door {
 	d.route(policy.ToUse, "POST", oneSprite+"/sleep", d.sleep)
 	d.route(policy.ToUse, "POST", oneSprite+"/keep", d.keep)
 	d.route(policy.ToRead, "GET", oneSprite+"/check", d.check)
+	d.route(policy.ToRead, "GET", oneSprite+"/stats", d.stats)
 
 	d.route(policy.ToRead, "GET", oneSprite+"/exec", d.execOrList)
 	d.route(policy.ToUse, "POST", oneSprite+"/exec", d.execOverHTTP)
@@ -154,6 +157,7 @@ func newDoor(opts Options) *door {
 	d.sshRoutes()
 	d.bucketRoutes()
 	d.usageRoutes()
+	d.dashboardRoutes()
 	return d
 }
 
@@ -212,6 +216,10 @@ func (d *door) admit(r *request, need policy.Need) (err error) {
 	token := r.bearer()
 	if token == "" {
 		return refuse(http.StatusUnauthorized, codeUnauthenticated, "the request has no token; send the header Authorization: Bearer TOKEN")
+	} else if auth.IsSession(token) {
+		if err := refuseOtherOrigins(r.Request); err != nil {
+			return err
+		}
 	}
 	if r.caller, err = d.Tokens.Authenticate(r.Context(), token); err != nil {
 		return err

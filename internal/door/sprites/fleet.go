@@ -17,7 +17,7 @@ import (
 
 // recordRoutes are the GETs under a sprite that never start it. Any other route may.
 var recordRoutes = []string{
-	"", "/check", "/usage", "/export", "/checkpoints", "/checkpoints/{id}", "/egress", "/egress/suggest",
+	"", "/check", "/stats", "/usage", "/export", "/checkpoints", "/checkpoints/{id}", "/egress", "/egress/suggest",
 	"/policy/network", "/policy/privileges", "/policy/resources", "/schedules", "/schedules/{schedule}",
 }
 

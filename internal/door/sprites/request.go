@@ -2,6 +2,7 @@ package sprites
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -39,7 +40,9 @@ type request struct {
 }
 
 // bearer is empty if the request has no token.
-func (r *request) bearer() string { return auth.Bearer(r.Header.Get("Authorization")) }
+func (r *request) bearer() string {
+	return cmp.Or(auth.Bearer(r.Header.Get("Authorization")), offeredSession(r.Request))
+}
 
 // use runs work on the request's sprite, starting that first if need be.
 func (r *request) use(purpose string, work func(sprite.Computer) error) error {

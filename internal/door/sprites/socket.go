@@ -56,7 +56,8 @@ func requireUpgrade(r *request) error {
 func upgrade(r *request, keepalive int) (*socket, error) {
 	upgrader := websocket.Upgrader{
 		ReadBufferSize: 4 << 10, WriteBufferSize: guest.MaxData + 1, WriteBufferPool: &writeBuffers,
-		// A page cannot make a browser send the token, so there is no other origin to fear.
+		Subprotocols: []string{browserProtocol},
+		// A page cannot make a browser send the token, and admit has judged a session's origin.
 		CheckOrigin: func(*http.Request) bool { return true },
 		Error:       func(http.ResponseWriter, *http.Request, int, error) {},
 	}

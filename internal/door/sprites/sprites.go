@@ -200,16 +200,18 @@ func (d *door) list(r *request) error {
 		name, err := base64.RawURLEncoding.DecodeString(text)
 		return string(name), err == nil && sprite.CheckName(string(name)) == nil
 	})
-	labelled := r.labelFilter()
+	labelled, readPage := r.labelFilter(), d.storedPage
+	if r.query.flag("awake", false) {
+		readPage = d.awakePage
+	}
 	if r.query.err != nil {
 		return r.query.err
 	}
 	prefix, visible := r.visiblePrefix()
-	page, err := d.Sprites.ListWithin(r.Context(), r.caller.Org, prefix, after, limit)
+	page, err := readPage(r, prefix, after, limit)
 	if err != nil {
 		return err
 	}
-	page = d.Fleet.Complete(r.Context(), r.caller.Org, page)
 	org := orgBody(r.caller.Org, page)
 	body := client.SpriteList{Sprites: []client.Sprite{}, Org: org, Organization: org, Stale: page.Stale}
 	if visible {
