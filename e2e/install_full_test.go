@@ -110,7 +110,7 @@ func testDebUpgrades(t *testing.T, h freshHost) {
 
 	h.sh("rm -r new; hob exec -s demo -- sh -c 'echo precious >note; sync'")
 	killed := h.sh(server)
-	h.sh("sudo kill -9 " + killed)
+	h.as("root", nil, "kill -9 "+killed)
 	eventually(t, "systemd has started it again", func() bool {
 		return h.sh(server) != killed && h.sh("systemctl show -P ActiveState hob") == "active"
 	})

@@ -90,7 +90,7 @@ func bootFreshHost(t *testing.T, root string) freshHost {
 	h := freshHost{t, strings.TrimSpace(must(bufio.NewReader(output).ReadString('\n'))(t))}
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(h.as("root", nil, "journalctl --no-pager --lines 80"))
+			t.Log(h.as("root", nil, "journalctl --no-pager --lines 80 --unit hob"))
 		}
 	})
 	h.as("root", nil, settleFreshHost)
