@@ -24,7 +24,7 @@ func localData() (dir string, isService bool, err error) {
 	}
 	if _, err := os.ReadDir(service.Data); errors.Is(err, os.ErrPermission) {
 		return "", true, fmt.Errorf("hob runs on this machine as a service, and you are not logged in to it. Run:\n"+
-			`  sudo hob token create "$USER" | hob login %s`, service.URL)
+			`sudo hob token create "$USER" | hob login %s`, service.URL)
 	}
 	return service.Data, true, nil
 }
