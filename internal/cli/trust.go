@@ -23,6 +23,8 @@ type trustFlags struct {
 	claims         []string
 }
 
+const githubIssuer = "https://token.actions.githubusercontent.com"
+
 var (
 	githubRepository = regexp.MustCompile(`^[\w-]+/[\w.*-]+$`)
 	gitlabProject    = regexp.MustCompile(`^[\w.-]+(/[\w.*-]+)+$`)
@@ -36,7 +38,7 @@ func (f trustFlags) applyTo(req *client.TrustRuleRequest) error {
 	case f.gitlab != "" && !gitlabProject.MatchString(f.gitlab):
 		return usageError("--gitlab takes GROUP/PROJECT or 'GROUP/*', not %q", f.gitlab)
 	case f.github != "":
-		req.Issuer, req.Claims["repository"] = cmp.Or(req.Issuer, "https://token.actions.githubusercontent.com"), []string{f.github}
+		req.Issuer, req.Claims["repository"] = cmp.Or(req.Issuer, githubIssuer), []string{f.github}
 	case f.gitlab != "":
 		req.Issuer, req.Claims["project_path"] = cmp.Or(req.Issuer, "https://gitlab.com"), []string{f.gitlab}
 	case req.Issuer == "":
@@ -79,8 +81,11 @@ you are removed from the organization. --sprite limits it to the sprite that has
 			if err != nil {
 				return err
 			}
-			return a.print(rule, []string{"Trusted:", rule.Name}, []string{"Issuer:", rule.Issuer}, []string{"Claims:", conditions(rule)},
-				[]string{"In the job:", "hob login --ci " + c.URL() + " --audience " + rule.Audience})
+			login := "hob login --ci " + c.URL() + " --audience " + rule.Audience
+			if flags.github == "" && rule.Issuer != githubIssuer { // only GitHub Actions can be asked for a token
+				login = "hob login --ci " + c.URL() + ", with a token for the audience " + rule.Audience + " in HOB_OIDC_TOKEN"
+			}
+			return a.print(rule, []string{"Trusted:", rule.Name}, []string{"Issuer:", rule.Issuer}, []string{"Claims:", conditions(rule)}, []string{"In the job:", login})
 		}),
 	}
 	cmd.Flags().Var(onlyOnce{&flags.github}, "github", "trust the GitHub Actions jobs of this `owner/repo`")
