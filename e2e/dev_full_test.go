@@ -17,6 +17,7 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/checkout"
 	"github.com/hob/hob/internal/image"
+	"github.com/hob/hob/internal/manual"
 	"github.com/hob/hob/internal/rig"
 )
 
@@ -58,6 +59,13 @@ func TestFullDev(t *testing.T) {
 	check(t, errors.Join(os.Mkdir(filepath.Dir(copied), 0o755), os.Symlink(entry, copied)))
 	check(t, w.Client.Delete(ctx, must(w.Client.Create(ctx, client.CreateRequest{Name: newName(), Runtime: "dev"}))(t).Name))
 
+	t.Run("first commands", func(t *testing.T) {
+		u := w.cliUser(t, "")
+		u.env = append(u.env, "HOB_CURSOR_INSTALLER=none")
+		w.deleteAfter(t, "work")
+		devFollow(u, "docs/dev.md", "")
+		equal(t, "Go", w.sh(t, "work", "which go"), "/usr/bin/go")
+	})
 	t.Run("languages", w.testLanguages)
 	t.Run("as a sandbox", w.testSandboxUser)
 	t.Run("agents", w.testAgents)
@@ -117,15 +125,11 @@ func (w devWorld) sh(t *testing.T, sprite, script string) string {
 	return strings.TrimSpace(stdout.String())
 }
 
-var devShellBlock = regexp.MustCompile("(?s)```sh\n(.*?)```")
-
 // devCommands returns the shell commands in a section of a Markdown file.
 func devCommands(t *testing.T, file, heading string) (script string) {
 	t.Helper()
-	_, section, _ := strings.Cut(string(must(os.ReadFile(checkout.Path(file)))(t)), "\n## "+heading)
-	section, _, _ = strings.Cut(section, "\n## ")
-	for _, block := range devShellBlock.FindAllStringSubmatch(section, -1) {
-		script += block[1]
+	for _, command := range commandsUnder(t, manual.Parse(file, must(os.ReadFile(checkout.Path(file)))(t)), heading) {
+		script += command.Text + "\n"
 	}
 	if script == "" {
 		t.Fatalf("%s has no commands under %q", file, heading)

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -8,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -28,7 +30,8 @@ func inOwnNetwork(t *testing.T) bool {
 	if os.Getenv(isolatedVariable) != "" {
 		return true
 	}
-	again := exec.CommandContext(t.Context(), must(os.Executable())(t), "-test.v", "-test.run=^"+t.Name()+"$")
+	_, subtests, _ := strings.Cut(flag.Lookup("test.run").Value.String(), "/")
+	again := exec.CommandContext(t.Context(), must(os.Executable())(t), "-test.v", "-test.run=^"+t.Name()+"$/"+subtests)
 	again.Env = append(os.Environ(), isolatedVariable+"="+must(seed())(t))
 	again.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET}
 	if attr, uid, gid := again.SysProcAttr, os.Getuid(), os.Getgid(); uid != 0 {

@@ -96,6 +96,7 @@ func Start(ctx context.Context, kind Kind, parent string) (*Server, error) {
 type Place struct {
 	Host  string       // its address there
 	Enter func() error // moves the calling thread there; nil stays in this one
+	Env   []string     // more of its settings, which win over the usual ones
 }
 
 // StartIn is Start in a place of the caller's choosing.
@@ -145,6 +146,7 @@ func (s *Server) command(kind Kind) (*exec.Cmd, error) {
 		"MINIO_ROOT_USER="+AccessKey, "MINIO_ROOT_PASSWORD="+SecretKey, "MINIO_SITE_REGION="+Region,
 		"MINIO_UPDATE=off", "MINIO_BROWSER=off", "MINIO_CALLHOME_ENABLE=off", "MINIO_SCANNER_SPEED=slowest",
 		"WEED_MASTER_VOLUME_GROWTH_COPY_1=1")
+	cmd.Env = append(cmd.Env, s.place.Env...)
 	return cmd, os.Mkdir(data, 0o700)
 }
 
