@@ -212,6 +212,7 @@ linters:
             - $gostd
             - github.com/hob/hob/internal/catalog
             - github.com/hob/hob/internal/guest
+            - github.com/hob/hob/internal/reqlog
             - github.com/hob/hob/internal/sprite
             - github.com/hob/hob/internal/vm
             - github.com/fxamacker/cbor
@@ -263,6 +264,15 @@ linters:
             - pkg: github.com/hob/hob/internal/guest
             - pkg: github.com/hob/hob/internal/catalog
             - pkg: github.com/hob/hob/internal/disk
+        reqlog:
+          files: ["**/internal/reqlog/**"]
+          deny:
+            - pkg: github.com/hob/hob/internal
+        only-the-server-knows-the-metrics:
+          files: ["**/internal/**", "!**/internal/server/**", "!**/internal/metrics/**"]
+          deny:
+            - pkg: github.com/hob/hob/internal/metrics
+            - pkg: github.com/prometheus
         client:
           files: ["**/client/**"]
           deny:

@@ -17,6 +17,9 @@ import (
 
 const maxErrorBody = 64 << 10
 
+// RequestIDHeader has, in every reply, the id that the server's log knows the request by.
+const RequestIDHeader = "Hob-Request-Id"
+
 var (
 	// ErrUnreachable means that a request got no response. It may have been carried out all the same.
 	ErrUnreachable = errors.New("no answer from the server")
@@ -31,6 +34,7 @@ type Error struct {
 	Message    string
 	Path       string        // the file concerned, on a filesystem route
 	RetryAfter time.Duration // zero unless the server suggests a wait
+	RequestID  string        // by which the server's log knows the request; empty if the reply did not say
 }
 
 func (e *Error) Error() string { return e.Message }
@@ -54,7 +58,7 @@ func refusal(resp *http.Response) *Error {
 	if resp.Body != nil {
 		_ = json.NewDecoder(io.LimitReader(resp.Body, maxErrorBody)).Decode(&body) // the status is reported regardless
 	}
-	e := &Error{Status: resp.StatusCode, Code: body.Error, Message: body.Message}
+	e := &Error{Status: resp.StatusCode, Code: body.Error, Message: body.Message, RequestID: resp.Header.Get(RequestIDHeader)}
 	if body.Code != "" {
 		e.Code, e.Message, e.Path = body.Code, body.Error, body.Path
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/reqlog"
 )
 
 // Entry is the event of a request that is being served. It is recorded just before the answer begins, so that a client
@@ -56,7 +57,7 @@ func (l *Log) Serve(door Door, routes Routes, pattern string, w http.ResponseWri
 		})
 		e.Release()
 	}()
-	serve(&watchedWriter{ResponseWriter: w, entry: e, upgrades: r.Header.Get("Upgrade") != ""}, r.WithContext(context.WithValue(r.Context(), entryKey{}, e)))
+	serve(reqlog.Watch(w, r, e.answer), r.WithContext(context.WithValue(r.Context(), entryKey{}, e)))
 	returned = true
 }
 

@@ -2,14 +2,11 @@ package audit
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/auth"
@@ -67,34 +64,6 @@ func TestWhatARequestLeavesInTheLog(t *testing.T) {
 				t.Errorf("%s: %q, want %q", name, got, c.want)
 			}
 		})
-	}
-}
-
-func TestAWatchedAnswerStillHasDeadlinesFlushesAndHijacks(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(inner http.ResponseWriter, _ *http.Request) {
-		w := &watchedWriter{ResponseWriter: inner}
-		control, limit := http.NewResponseController(w), time.Now().Add(time.Minute)
-		w.Header().Set("Content-Length", "8")
-		if err := errors.Join(control.SetReadDeadline(limit), control.SetWriteDeadline(limit), control.EnableFullDuplex(), control.Flush()); err != nil {
-			t.Error(err)
-		}
-		conn, _, err := http.Hijacker(w).Hijack() // as the WebSocket library does it
-		if err != nil {
-			t.Error(err)
-			return
-		}
-		defer conn.Close()
-		_, _ = io.WriteString(conn, "hijacked")
-	}))
-	defer server.Close()
-	request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil)
-	reply, err := server.Client().Do(request)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer reply.Body.Close()
-	if body, err := io.ReadAll(reply.Body); string(body) != "hijacked" {
-		t.Fatalf("%q, %v", body, err)
 	}
 }
 

@@ -117,7 +117,7 @@ func (c *orgCache) refresh(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), refreshTimeout)
 	defer cancel()
 	if err := c.load(ctx); err != nil {
-		c.catalog.Log().Warn("could not refresh the tokens; using those already known", "error", err)
+		c.catalog.Log().WarnContext(ctx, "could not refresh the tokens; using those already known", "error", err)
 	}
 	c.mu.Lock()
 	c.ended, c.refreshed = c.started, time.Now()
@@ -161,7 +161,7 @@ func (c *orgCache) read(ctx context.Context, ref catalog.TokenRef) error {
 		c.put(entry{Token: token})
 	case errors.Is(err, catalog.ErrDamaged), errors.Is(err, catalog.ErrNewerFormat):
 		if c.put(entry{Token: catalog.Token{TokenRef: ref}, problem: err.Error()}) {
-			c.catalog.Log().Error("a token cannot be read, and is refused", "error", err)
+			c.catalog.Log().ErrorContext(ctx, "a token cannot be read, and is refused", "error", err)
 		}
 	case !errors.Is(err, catalog.ErrNotFound):
 		return err

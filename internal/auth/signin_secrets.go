@@ -113,7 +113,7 @@ func (t *Tokens) exchange(ctx context.Context, kind, text, bond, client string) 
 	if err != nil {
 		return Issued{}, err
 	} else if isReplay {
-		t.catalog.Log().Warn("ended an MCP sign-in, because its code or refresh token was used twice", "id", given.ID)
+		t.catalog.Log().WarnContext(ctx, "ended an MCP sign-in, because its code or refresh token was used twice", "id", given.ID)
 		return Issued{}, fmt.Errorf("%w: that code or token had been used already, so its sign-in has been ended", ErrUnauthenticated)
 	}
 	return Issued{

@@ -79,7 +79,7 @@ func (c *Catalog) acquire(ctx context.Context, id string, find func() (Head, sto
 		return nil, err
 	}
 	if lease.takenFrom != "" {
-		c.log.Warn("took a sprite over from a silent host; writes that it had not uploaded are missing",
+		c.log.WarnContext(ctx, "took a sprite over from a silent host; writes that it had not uploaded are missing",
 			"sprite", lease.Head().Name, "from", lease.takenFrom, "epoch", lease.Head().Epoch)
 	}
 	return lease, nil

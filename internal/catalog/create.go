@@ -142,7 +142,7 @@ func (c *Catalog) undoCreate(ctx context.Context, head Head, version store.Versi
 		err = c.store.Delete(ctx, settingsKey(head.Org, head.ID))
 	}
 	if err != nil {
-		c.log.Warn("the records of a failed create remain", "sprite", head.Name, "id", head.ID, "error", err)
+		c.log.WarnContext(ctx, "the records of a failed create remain", "sprite", head.Name, "id", head.ID, "error", err)
 	}
 }
 

@@ -72,7 +72,7 @@ func (c *Catalog) release(ctx context.Context, holder string, epoch uint64) {
 		err = c.buryDamaged(ctx, holder)
 	}
 	if err != nil {
-		c.log.Warn("an image's space is not given up yet", "holder", holder, "error", err)
+		c.log.WarnContext(ctx, "an image's space is not given up yet", "holder", holder, "error", err)
 	}
 }
 

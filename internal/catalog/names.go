@@ -48,7 +48,7 @@ func (c *Catalog) freeName(ctx context.Context, org, name string, version store.
 // dropDeadClaim tidies a claim on a tombstone. The name is free whether or not that works.
 func (c *Catalog) dropDeadClaim(ctx context.Context, org, name string, version store.Version) {
 	if err := c.freeName(ctx, org, name, version); err != nil {
-		c.log.Warn("a deleted sprite's name record remains", "sprite", name, "error", err)
+		c.log.WarnContext(ctx, "a deleted sprite's name record remains", "sprite", name, "error", err)
 	}
 }
 

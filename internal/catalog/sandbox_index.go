@@ -67,7 +67,7 @@ func (c *Catalog) dropSandboxEntry(ctx context.Context, head Head) {
 		return
 	}
 	if err := c.store.Delete(ctx, SandboxEntry{id, head.Org, head.Name, head.ID}.key()); err != nil {
-		c.log.Warn("a deleted sandbox's entry remains", "sprite", head.Name, "error", err)
+		c.log.WarnContext(ctx, "a deleted sandbox's entry remains", "sprite", head.Name, "error", err)
 	}
 }
 

@@ -153,7 +153,7 @@ func (c *Catalog) ClearTimetable(ctx context.Context, sprite Settings) error {
 func (c *Catalog) InheritTimetable(ctx context.Context, from string, heir Settings) error {
 	inherited, _, err := c.readTimetable(ctx, heir.Org, from)
 	if errors.Is(err, ErrDamaged) {
-		c.log.Warn("a sprite comes back without its schedules", "sprite", heir.Name, "error", err)
+		c.log.WarnContext(ctx, "a sprite comes back without its schedules", "sprite", heir.Name, "error", err)
 		return nil
 	} else if err != nil || len(inherited.Schedules) == 0 {
 		return err

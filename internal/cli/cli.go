@@ -84,6 +84,9 @@ func Main(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io
 	}
 	if exit.err != nil {
 		a.note("hob: %s", strings.TrimSpace(err.Error()))
+		if failed, ok := errors.AsType[*client.Error](err); ok && failed.Status >= 500 && failed.RequestID != "" {
+			a.note("The request's id, for the server's log, is %.64s", failed.RequestID)
+		}
 		if exit.code == exitUsage {
 			a.note("See `%s --help`.", cmd.CommandPath())
 		}

@@ -53,7 +53,7 @@ func (l *Library) keepPriming(ctx context.Context, ref sprite.Ref) (stop func())
 	renewing.Go(func() {
 		for {
 			if _, err := l.opts.Sprites.Update(ctx, ref, func(s *sprite.Settings) { s.ExpiresAt = time.Now().Add(primingLife) }); err != nil && ctx.Err() == nil {
-				l.opts.Log.Warn("cannot put off the timer of a sprite that primes an image", "sprite", ref.Name, "error", err)
+				l.opts.Log.WarnContext(ctx, "cannot put off the timer of a sprite that primes an image", "sprite", ref.Name, "error", err)
 			}
 			select {
 			case <-time.After(primingLife / 4):

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/hob/hob/client"
 )
 
 // visitorAddress walks back through X-Forwarded-For for as long as the one who wrote it is trusted.
@@ -120,6 +122,7 @@ func (v *visit) cleanResponse(h http.Header) {
 			return strings.Contains(kind, "*") || strings.Contains(strings.ToLower(kind), "cookies")
 		})
 	})
+	delete(h, client.RequestIDHeader) // the guest's; hob's is set as the answer begins
 	for name := range h {
 		// These give orders to a reverse proxy, or send the host's later visitors elsewhere.
 		if strings.HasPrefix(name, "X-Accel-") && name != "X-Accel-Buffering" || name == "X-Sendfile" || name == "Alt-Svc" {

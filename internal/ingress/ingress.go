@@ -16,6 +16,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/cluster/route"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/sso"
 )
@@ -95,6 +96,7 @@ func (in *Ingress) serve(w http.ResponseWriter, r *http.Request) (served bool) {
 	if !isSignIn && !in.mayBeSprite(host) {
 		return false
 	}
+	reqlog.Name(r.Context(), reqlog.URL, "")
 	v := &visit{in: in, w: w, r: r, asked: r, host: host, from: in.visitorAddress(r)}
 	defer func() { in.crowd.leave(v.seats...) }()
 	if !v.arrive() {
@@ -107,7 +109,7 @@ func (in *Ingress) serve(w http.ResponseWriter, r *http.Request) (served bool) {
 	}
 	var err error
 	v.place, err = in.locate(r.Context(), host)
-	if errors.Is(err, sprite.ErrNotFound) && v.custom == "" && (strings.HasPrefix(r.URL.Path, "/v1/") || r.URL.Path == "/healthz") {
+	if errors.Is(err, sprite.ErrNotFound) && v.custom == "" && (strings.HasPrefix(r.URL.Path, "/v1/") || r.URL.Path == "/healthz" || r.URL.Path == "/metrics") {
 		return false // the API may go by a name under the domain that no sprite has
 	}
 	if err == nil {

@@ -84,7 +84,7 @@ func (v *visit) explain(err error) *page {
 	if _, ok := errors.AsType[badAnswer](err); ok && !guest.HasCode(err, guest.CodeLimit) {
 		p = refusal(http.StatusBadGateway, "bad_gateway", "The application gave no proper answer", "It closed the connection, or does not speak plain HTTP on this port.")
 	}
-	if v.in.Log.Debug("a visit failed", "host", v.host, "error", err); v.by.owner {
+	if v.in.Log.DebugContext(v.r.Context(), "a visit failed", "host", v.host, "error", err); v.by.owner {
 		p.Text += fmt.Sprintf(" (%.700s)", err)
 	}
 	return p

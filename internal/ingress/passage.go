@@ -82,7 +82,7 @@ func (v *visit) failure(err error) Failure {
 	} else if deaf, ok := errors.AsType[*notListening](err); ok {
 		return Failure{Err: err, Status: http.StatusBadGateway, Message: deaf.Error(), Closed: true}
 	}
-	v.in.Log.Debug("a visit failed", "host", v.host, "error", err)
+	v.in.Log.DebugContext(v.r.Context(), "a visit failed", "host", v.host, "error", err)
 	if _, ok := errors.AsType[badAnswer](err); ok && !guest.HasCode(err, guest.CodeLimit) {
 		return Failure{Err: err, Status: http.StatusBadGateway, Message: "The application closed the connection, or speaks another protocol on this port."}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -78,6 +79,7 @@ func (v *visit) useSprite(ctx context.Context, use func(context.Context, sprite.
 // carry takes an admitted visit to the guest.
 func (v *visit) carry(using Using) error {
 	v.carried = true
+	reqlog.About(v.r.Context(), v.Org, v.Name)
 	if err := v.takeSeats(); err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ func (t *Templates) warm(ctx context.Context, org string) (catalog.Image, error)
 	if spec.Shared, err = sharesAfter(old, err, t.opts.Images.IsShared(org, from)); err != nil {
 		return catalog.Image{}, err
 	}
-	t.opts.Log.Info("making the code interpreter's template", "org", org, "build", from.Build)
+	t.opts.Log.InfoContext(ctx, "making the code interpreter's template", "org", org, "build", from.Build)
 	return t.opts.Images.Prime(ctx, everyone, from, images.Priming{Spec: spec, Start: startKernels}, nil)
 }
 

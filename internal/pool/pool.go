@@ -87,7 +87,7 @@ func (p *Pool) Take(ctx context.Context, image catalog.Image, shape vm.Shape, ho
 		if err == nil {
 			return n, nil
 		}
-		p.opts.Log.Warn("a waiting machine did not wake", "error", errors.Join(err, p.Discard(n)))
+		p.opts.Log.WarnContext(ctx, "a waiting machine did not wake", "error", errors.Join(err, p.Discard(n)))
 	}
 	if image.Memory != nil {
 		return nil, ErrNoneWaiting

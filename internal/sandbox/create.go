@@ -118,7 +118,7 @@ func (s *Service) start(ctx context.Context, box Sandbox, prepare func(sprite.Co
 		return started, nil
 	}
 	if failed := s.kill(ctx, box); failed != nil {
-		s.Log.Warn("a sandbox that did not start remains until its deadline", "sprite", box.Settings.Name, "error", failed)
+		s.Log.WarnContext(ctx, "a sandbox that did not start remains until its deadline", "sprite", box.Settings.Name, "error", failed)
 	}
 	return Sandbox{}, err
 }

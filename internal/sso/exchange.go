@@ -128,7 +128,7 @@ func (s *Service) complete(ctx context.Context, said *claims, address string, to
 	tokens.SetAuthHeader(req)
 	resp, err := s.Issuers.Client().Do(req)
 	if err != nil {
-		s.Log.Warn("an identity provider's userinfo endpoint failed", "error", err)
+		s.Log.WarnContext(ctx, "an identity provider's userinfo endpoint failed", "error", err)
 		return
 	}
 	defer resp.Body.Close()

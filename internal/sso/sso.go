@@ -74,7 +74,7 @@ func (s *Service) refusalOf(ctx context.Context, org string, err error) *Refusal
 	} else if errors.Is(err, auth.ErrForbidden) {
 		return refuse(http.StatusForbidden, "%v", err)
 	} else if ctx.Err() == nil {
-		s.Log.Warn("a single sign-on failed", "org", org, "error", err)
+		s.Log.WarnContext(ctx, "a single sign-on failed", "org", org, "error", err)
 	}
 	if errors.Is(err, oidc.ErrUnavailable) {
 		return refuse(http.StatusBadGateway, "the identity provider cannot be reached; try again, or ask the operator to read the server's log")

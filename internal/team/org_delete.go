@@ -52,7 +52,7 @@ func (t *Teams) DeleteOrg(ctx context.Context, by auth.Principal, name string) e
 		return fmt.Errorf("the organization is closed, but not yet deleted; repeat the request: %w", err)
 	}
 	if err := t.Batches.Clear(ctx, org.ID); err != nil { // nobody can reach them now
-		t.Catalog.Log().Warn("the next collection will remove the rest of a deleted organization's audit log and usage", "org", name, "error", err)
+		t.Catalog.Log().WarnContext(ctx, "the next collection will remove the rest of a deleted organization's audit log and usage", "org", name, "error", err)
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func (j *job) run(ctx context.Context, parts []build.Part, err error) {
 		return nil
 	})
 	if err != nil {
-		j.opts.Log.Warn("the end of a template's build is not recorded", "build", b.ID, "error", err)
+		j.opts.Log.WarnContext(ctx, "the end of a template's build is not recorded", "build", b.ID, "error", err)
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 	"github.com/fxamacker/cbor/v2"
 
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/reqlog"
 )
 
 const (
@@ -36,6 +37,7 @@ type requestHead struct {
 	ContentLength     int64
 	RemoteAddr        string
 	TLS, InProcess    bool
+	ID                string
 }
 
 type replyHead struct {
@@ -92,6 +94,7 @@ func (f *forwarding) run() error {
 	head, err := cbor.Marshal(requestHead{
 		Method: req.Method, URI: req.URL.RequestURI(), Host: req.Host, Major: req.ProtoMajor, Minor: req.ProtoMinor, Header: req.Header,
 		ContentLength: req.ContentLength, RemoteAddr: req.RemoteAddr, TLS: req.TLS != nil, InProcess: req.RequestURI == "",
+		ID: reqlog.ID(req.Context()),
 	})
 	if err != nil {
 		return err

@@ -12,6 +12,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+
+	"github.com/hob/hob/internal/reqlog"
 )
 
 // serveRequest runs a forwarded request through the doors, which judge its credentials as they would any other's.
@@ -21,6 +23,7 @@ func (r *Router) serveRequest(ctx context.Context, s *stream, k knock, work []by
 		r.Log.Warn("another node sent a request that cannot be read", "error", err)
 		return
 	}
+	ctx = reqlog.WithID(ctx, head.ID)
 	// Without a server in its context, a ReverseProxy would pass off an answer that broke off as whole.
 	ctx, cancel := context.WithCancel(context.WithValue(context.WithValue(ctx, arrivedKey{}, k.Intent), http.ServerContextKey, new(http.Server)))
 	defer cancel()
@@ -37,7 +40,7 @@ func (r *Router) serveRequest(ctx context.Context, s *stream, k knock, work []by
 	defer func() {
 		cause := recover()
 		if cause != nil && cause != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
-			r.Log.Error("a forwarded request panicked", "cause", cause, "stack", string(debug.Stack()))
+			r.Log.ErrorContext(ctx, "a forwarded request panicked", "cause", cause, "stack", string(debug.Stack()))
 		}
 		w.finish(cause == nil)
 	}()

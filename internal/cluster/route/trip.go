@@ -21,6 +21,7 @@ type trip struct {
 	*Router
 	To
 	refusals map[string]refusal // by node
+	asking   context.Context    // for the log
 }
 
 // arrival is where a trip ended: at another node, which waits for the work, or here.
@@ -53,6 +54,7 @@ func (t *trip) here() arrival { return arrival{node: t.Self, leave: func() {}} }
 // reach returns an error only if the work can be delivered nowhere.
 func (r *Router) reach(ctx context.Context, to To, service string) (arrival, error) {
 	t := r.newTrip(to)
+	t.asking = ctx
 	node, k, err := t.first()
 	giveUp := time.Now().Add(patience)
 	for hops := 1; err == nil; hops++ {
@@ -145,7 +147,7 @@ func (t *trip) next(asked string, v verdict) (node string, k knock, err error) {
 func (t *trip) place(needs sprite.Needs, silentOwner string) (node string, k knock, err error) {
 	choice, err := Choose(t.key, needs, t.nodes())
 	if err == nil {
-		t.Log.Debug("placed", "sprite", t.ref.Name, "node", choice.Node, "why", choice.Why)
+		t.Log.DebugContext(t.asking, "placed", "sprite", t.ref.Name, "node", choice.Node, "why", choice.Why)
 	}
 	k = t.plainKnock()
 	k.Chosen, k.Insist, k.Silent, k.Needs = true, choice.Full, silentOwner, &needs
@@ -160,7 +162,7 @@ func (r *Router) knock(ctx context.Context, node string, k knock) (arrival, verd
 	}
 	s, err := r.open(ctx, node)
 	if err != nil {
-		r.Log.Debug("cannot reach a node", "node", node, "error", err)
+		r.Log.DebugContext(ctx, "cannot reach a node", "node", node, "error", err)
 		return arrival{}, verdict{Refusal: refusedSilent}
 	}
 	stop := context.AfterFunc(ctx, s.close)

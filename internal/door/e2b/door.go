@@ -15,6 +15,7 @@ import (
 	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/policy"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sandbox"
 )
 
@@ -45,7 +46,7 @@ type Door struct {
 
 // New returns a Door.
 func New(opts Options) *Door {
-	d := &Door{Options: opts, mux: new(mux.Mux)}
+	d := &Door{Options: opts, mux: &mux.Mux{Door: reqlog.E2B}}
 	d.envd = envd.New(envd.Options{Sandboxes: opts.Sandboxes, Fleet: opts.Fleet, Refusing: opts.Refusing, Audit: opts.Audit, Log: opts.Log})
 	d.sandboxRoutes()
 	d.templateRoutes()
@@ -78,6 +79,7 @@ func (d *Door) serveControl(w http.ResponseWriter, r *http.Request) (served bool
 		return true
 	}
 	if served = slices.ContainsFunc(controlRoots, func(root string) bool { return strings.HasPrefix(given+"/", root+"/") }); served {
+		reqlog.Name(r.Context(), reqlog.E2B, "")
 		d.withKey(policy.ToRead, d.noRoute)(w, r)
 	}
 	return served

@@ -10,6 +10,7 @@ import (
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/quota"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -70,13 +71,14 @@ func refusalOf(err error) *refusal {
 	return answer
 }
 
-func (d *Door) fail(w http.ResponseWriter, err error) {
+func (d *Door) fail(w http.ResponseWriter, r *http.Request, err error) {
 	answer := refusalOf(err)
+	reqlog.Explain(r.Context(), answer.Message)
 	// Clients repeat a request that has Retry-After, which does not help with a quota.
 	if _, over := errors.AsType[*sprite.QuotaError](err); answer.Code == http.StatusTooManyRequests && !over {
 		w.Header().Set("Retry-After", retryAfter)
 	} else if answer.Code == http.StatusInternalServerError && !errors.Is(err, context.Canceled) {
-		d.Log.Warn("an E2B request failed", "error", answer.Message)
+		d.Log.WarnContext(r.Context(), "an E2B request failed", "error", answer.Message)
 	}
 	_ = writeJSON(w, answer.Code, answer)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/door/e2b/envd"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -64,7 +65,7 @@ func (d *Door) routeUpload(w http.ResponseWriter, r *http.Request) {
 		return nil
 	})
 	if err != nil {
-		d.fail(w, err)
+		d.fail(w, r, err)
 	}
 }
 
@@ -104,6 +105,9 @@ func (d *Door) routedContent(c *contentRequest, handle func(*contentRequest) err
 
 // serveTraffic sends traffic straight to a node that is known to have the sandbox awake, which judges it without the store.
 func (d *Door) serveTraffic(w http.ResponseWriter, r *http.Request, id string, port int) {
+	if reqlog.Name(r.Context(), reqlog.Port, ""); port == envd.Port {
+		d.envd.Name(r)
+	}
 	var to route.To
 	if ref, ok := d.Sandboxes.Recall(id); ok {
 		to = route.IfAwake(ref)

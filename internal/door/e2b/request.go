@@ -13,6 +13,7 @@ import (
 	"github.com/hob/hob/internal/audit"
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/policy"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -38,13 +39,14 @@ func (d *Door) withKey(need policy.Need, handle func(*request) error) http.Handl
 		if err != nil {
 			defer d.Refusing(w, r)()
 		} else if err = caller.May(need); err == nil {
+			reqlog.About(r.Context(), caller.Org, "")
 			err = d.routed(&request{Request: r.WithContext(sprite.LimitedTo(r.Context(), caller)), w: w, caller: caller}, handle)
 		}
 		if errors.Is(err, sprite.ErrUnavailable) && r.Method == http.MethodGet {
 			err = refuse(http.StatusServiceUnavailable, "%v", err)
 		}
 		if err != nil {
-			d.fail(w, err)
+			d.fail(w, r, err)
 		}
 	})
 }

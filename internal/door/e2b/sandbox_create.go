@@ -105,7 +105,7 @@ func (d *Door) create(r *request) error {
 		}
 		if err = d.mountVolumes(r, box, body.VolumeMounts); err != nil {
 			if failed := d.Sandboxes.Kill(context.WithoutCancel(r.Context()), box); failed != nil {
-				d.Log.Warn("a sandbox that did not get its volumes remains until its deadline", "sprite", box.Settings.Name, "error", failed)
+				d.Log.WarnContext(r.Context(), "a sandbox that did not get its volumes remains until its deadline", "sprite", box.Settings.Name, "error", failed)
 			}
 		}
 		return box, err

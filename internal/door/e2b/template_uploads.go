@@ -38,7 +38,7 @@ func (d *Door) receiveUpload(w http.ResponseWriter, r *http.Request) {
 		defer d.Refusing(w, r)()
 	}
 	w.Header().Set("Connection", "close") // some of the body may be unread
-	d.fail(w, buildRefusal(err))
+	d.fail(w, r, buildRefusal(err))
 }
 
 // tarBody gives up on a client that stalls.

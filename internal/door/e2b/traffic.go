@@ -39,6 +39,7 @@ func (d *Door) BeforeAPI(next http.Handler) http.Handler {
 			d.answerPreflight(w, r)
 		case isSignedURL(r):
 			allowBrowsers(w, r)
+			d.envd.Name(r)
 			d.envd.ServeSigned(w, r)
 		default:
 			if r.Header.Get("Origin") != "" && d.hasRoute(r) {
@@ -79,7 +80,7 @@ func (d *Door) judgeTraffic(w http.ResponseWriter, r *http.Request, id string, p
 	case errors.Is(err, sprite.ErrNotFound):
 		d.refuseTraffic(w, r, sandboxNotFound(id))
 	case err != nil:
-		d.Log.Debug("could not look for a sandbox", "error", err)
+		d.Log.DebugContext(r.Context(), "could not look for a sandbox", "error", err)
 		d.refuseTraffic(w, r, trafficRefusal{SandboxID: id, Code: http.StatusServiceUnavailable, Message: "The sandbox cannot be looked up now. Try again in a moment."})
 	case port == envd.Port:
 		d.envd.Serve(w, r, box)

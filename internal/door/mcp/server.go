@@ -96,7 +96,7 @@ func add[In any](t *toolbox, about tool, run func(context.Context, *client.Clien
 		}
 		defer func() { // the SDK's goroutine would take every sprite on the server down with it
 			if cause := recover(); cause != nil {
-				t.Log.Error("an MCP tool panicked", "tool", about.name, "cause", cause, "stack", string(debug.Stack()))
+				t.Log.ErrorContext(ctx, "an MCP tool panicked", "tool", about.name, "cause", cause, "stack", string(debug.Stack()))
 				err = errors.New("the tool failed through a fault in hob, whose log has the details")
 			}
 		}()

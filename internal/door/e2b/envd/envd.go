@@ -17,6 +17,7 @@ import (
 	"github.com/hob/hob/internal/audit"
 	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/door/mux"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -50,7 +51,7 @@ type Server struct {
 
 // New returns a Server.
 func New(opts Options) *Server {
-	s := &Server{Options: opts, mux: new(mux.Mux)}
+	s := &Server{Options: opts, mux: &mux.Mux{Door: reqlog.Envd}}
 	shared := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(maxMessage), connect.WithCompressMinBytes(minCompressed), connect.WithInterceptors(errorCodes{}, noting{}),
 	)
@@ -63,6 +64,15 @@ func New(opts Options) *Server {
 
 // Routes are the patterns that need a sandbox's access token.
 func Routes() []string { return New(Options{}).mux.Patterns() }
+
+// Name says which route a request is for, even if it is refused or another node serves it.
+func (s *Server) Name(r *http.Request) {
+	_, pattern := s.mux.Handler(r)
+	if auditRows[pattern] == "" { // for a redirect, the mux can give the client's own path
+		pattern = ""
+	}
+	reqlog.Name(r.Context(), reqlog.Envd, pattern)
+}
 
 // call is an authorised request to a sandbox that is awake.
 type call struct {

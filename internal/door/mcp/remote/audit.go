@@ -6,6 +6,7 @@ import (
 
 	"github.com/hob/hob/internal/audit"
 	"github.com/hob/hob/internal/auth"
+	"github.com/hob/hob/internal/reqlog"
 )
 
 // auditRows has a row for each route. What a tool does is recorded by the API, which it calls.
@@ -23,6 +24,7 @@ func (d *door) audited(w http.ResponseWriter, r *http.Request, path string, serv
 	if auditRows[pattern] == "" {
 		pattern = path
 	}
+	reqlog.Name(r.Context(), reqlog.MCP, pattern)
 	d.Audit.Serve(audit.DoorMCP, auditRows, pattern, w, r, serve)
 }
 

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+
+	"github.com/hob/hob/internal/reqlog"
 )
 
 // inProcess carries the tools' requests to the API with no connection, and so with their context, which is what
@@ -21,7 +23,7 @@ type inProcess struct {
 var errAborted = errors.New("the server broke off its answer")
 
 func (p *inProcess) RoundTrip(out *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithCancel(out.Context())
+	ctx, cancel := context.WithCancel(reqlog.WithID(out.Context(), reqlog.ID(out.Context()))) // so that /mcp stays the route
 	r := out.Clone(ctx)
 	if r.RemoteAddr = p.from; r.Body == nil {
 		r.Body = http.NoBody
@@ -45,7 +47,7 @@ func (p *inProcess) RoundTrip(out *http.Request) (*http.Response, error) {
 				pipe.Close()
 				return
 			} else if cause != http.ErrAbortHandler { //nolint:errorlint // net/http compares it so
-				p.log.Error("a request of an MCP tool panicked", "cause", cause, "stack", string(debug.Stack()))
+				p.log.ErrorContext(ctx, "a request of an MCP tool panicked", "cause", cause, "stack", string(debug.Stack()))
 			}
 			w.WriteHeader(http.StatusInternalServerError)
 			pipe.CloseWithError(errAborted)

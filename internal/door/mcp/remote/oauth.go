@@ -99,7 +99,7 @@ func (d *door) servePublic(w http.ResponseWriter, r *http.Request, route publicR
 	}
 	refusal, ok := errors.AsType[*oauthError](err)
 	if !ok {
-		d.Log.Warn("an MCP sign-in failed", "error", err)
+		d.Log.WarnContext(r.Context(), "an MCP sign-in failed", "error", err)
 		refusal = &oauthError{http.StatusServiceUnavailable, "temporarily_unavailable", storeTrouble}
 	}
 	if r.URL.Path == authorizePath {

@@ -1,22 +1,27 @@
-package audit
+package reqlog
 
 import (
 	"bufio"
+	"io"
 	"net"
 	"net/http"
 )
 
-// watchedWriter tells an Entry how its answer begins.
+// Watch returns w, with all that it can do, and calls begin once, just before the answer to r begins.
+func Watch(w http.ResponseWriter, r *http.Request, begin func(status int)) http.ResponseWriter {
+	return &watchedWriter{ResponseWriter: w, tell: begin, upgrades: r.Header.Get("Upgrade") != ""}
+}
+
 type watchedWriter struct {
 	http.ResponseWriter
-	entry              *Entry
+	tell               func(status int)
 	upgrades, hasBegun bool
 }
 
 func (w *watchedWriter) begin(status int) {
 	if !w.hasBegun {
 		w.hasBegun = true
-		w.entry.answer(status)
+		w.tell(status)
 	}
 }
 
@@ -30,6 +35,28 @@ func (w *watchedWriter) WriteHeader(status int) {
 func (w *watchedWriter) Write(p []byte) (int, error) {
 	w.begin(http.StatusOK)
 	return w.ResponseWriter.Write(p)
+}
+
+// ReadFrom keeps net/http's own way of copying. A source that fails at once leaves the status open.
+func (w *watchedWriter) ReadFrom(source io.Reader) (int64, error) {
+	if !w.hasBegun {
+		source = opening{source, w}
+	}
+	return io.Copy(w.ResponseWriter, source)
+}
+
+// opening begins an answer with the first bytes that it reads.
+type opening struct {
+	source io.Reader
+	w      *watchedWriter
+}
+
+func (o opening) Read(p []byte) (int, error) {
+	n, err := o.source.Read(p)
+	if n > 0 {
+		o.w.begin(http.StatusOK)
+	}
+	return n, err
 }
 
 func (w *watchedWriter) FlushError() error {
