@@ -18,7 +18,7 @@ run:
 
 test:
 	@scripts/setup-host test
-	@scripts/setup-tools conda js python registry
+	@scripts/setup-tools conda js python registry promtool
 	@$(MAKE) --no-print-directory build
 	bin/hob image build base --if-missing
 	bin/hob image build code-interpreter --if-missing

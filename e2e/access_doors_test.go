@@ -81,7 +81,9 @@ func bearing(token string) map[string]string {
 }
 
 func (w *accessWorld) overAPI(c *accessCaller, row accessRow) accessReply {
-	return w.overHTTP(c, row, bearing(c.token))
+	reply := w.overHTTP(c, row, bearing(c.token))
+	w.wantAsDescribed(c, row, reply)
+	return reply
 }
 
 func (w *accessWorld) overE2B(c *accessCaller, row accessRow) accessReply {

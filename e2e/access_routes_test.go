@@ -44,6 +44,8 @@ const (
 
 var apiAccess = slices.Concat([]accessRow{
 	{anyToken, "GET /v1/info", "", 200},
+	{anyToken, "GET /v1/openapi.json", "", 200},
+	{"XCR", "GET /metrics", "", 200},
 	{"OMI", "POST /v1/tokens", `{"name":"more"}`, 201},
 	{"OMI", "GET /v1/tokens", "", 200},
 	{operatorOnly, "DELETE /v1/tokens/{id=$TOKEN}", "", 204},

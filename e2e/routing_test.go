@@ -39,7 +39,7 @@ func (h *host) newFarSprite(t *testing.T) string {
 }
 
 func TestAnyNodeServesASprite(t *testing.T) {
-	near, far := newRegions(t)
+	near, far := newRegions(t, "--log-format", "json", "--log-level", "debug")
 	watch := must(near.Client.WatchSprites(within(t), client.ListOptions{}))(t)
 	defer watch.Close()
 	name := near.newFarSprite(t)
@@ -54,6 +54,13 @@ func TestAnyNodeServesASprite(t *testing.T) {
 	frames := near.apiFrames(t, apiRequest{route: "POST S/exec?stdin=true&" + apiScript("cat; echo aside >&2"), sprite: name, body: input, chunked: true})
 	equal(t, "the output came back", frames[client.FrameStdout] == input, true)
 	equal(t, "stderr", frames[client.FrameStderr], "aside\n")
+
+	id := near.api(t, apiRequest{route: "GET S/check", sprite: name}).header.Get(client.RequestIDHeader)
+	equal(t, "which node's line says forwarded", [2]any{near.logged(t, id)[0]["forwarded"], far.logged(t, id)[0]["forwarded"]}, [2]any{nil, true})
+	const checks = `hob_http_requests_total{door="api",route="GET /v1/sprites/{name}/check",status="200"}`
+	nears, fars := near.scrape(t), far.scrape(t)
+	equal(t, "each node's count of that request", [2]float64{nears[checks], fars[checks]}, [2]float64{1, 0})
+	equal(t, "ready nodes, and etcd", [2]float64{nears[`hob_fleet_nodes{state="ready"}`], nears["hob_fleet_etcd_up"]}, [2]float64{2, 1})
 
 	near.serveCounts(t, name)
 	url, visitor := must(near.Client.Get(within(t), name))(t).URL, near.visitor(t)

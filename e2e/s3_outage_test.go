@@ -57,6 +57,11 @@ func testOutage(t *testing.T, length time.Duration) {
 	}
 	h.link.Refuse(http.StatusForbidden, "InvalidAccessKeyId")
 	wantAnswers("AWS_ACCESS_KEY_ID", 0)
+	eventually(t, "the metrics show the outage", func() bool {
+		series := h.scrape(t)
+		failed := series[`hob_store_requests_total{operation="put",outcome="error"}`] + series[`hob_store_requests_total{operation="get",outcome="error"}`]
+		return min(failed, series["hob_sprites_with_problem"], series["hob_sprites_stalled"], series["hob_unsynced_bytes"], series["hob_sync_lag_seconds"]) > 0
+	})
 	h.link.Refuse(http.StatusInsufficientStorage, "XMinioStorageFull")
 	wantAnswers("the store is full", 0)
 	h.link.Refuse(http.StatusNotFound, "NoSuchBucket")

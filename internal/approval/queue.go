@@ -99,6 +99,13 @@ func NewQueue(opts Options) *Queue {
 	return q
 }
 
+// Waiting counts the pending requests of every organization.
+func (q *Queue) Waiting() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting)
+}
+
 // Ask implements Asker.
 func (q *Queue) Ask(ctx context.Context, request Request) policy.Verdict {
 	if ctx.Err() != nil {

@@ -31,6 +31,9 @@ func (p Principal) May(need policy.Need) error {
 		return refusal("a token with an expiry cannot manage tokens, nor can a sign-in; use one with no limit and no expiry")
 	case need == policy.ToAdminister && !p.Admin:
 		return refusal("this needs an admin's token with no prefix and no expiry")
+	case need == policy.ToMonitor && (p.Org != catalog.DefaultOrg || p.IsPlainMember() || p.Job != Job{}):
+		return refusal("these figures are the whole server's, so they need a token of the default organization that is no plain member's or CI job's; " +
+			"its admin can make one with `hob token create monitor --read-only`")
 	case need == policy.ToOperate && !p.IsOperator():
 		return refusal("this concerns the whole store, so it needs an admin token of the default organization, with no prefix and no expiry")
 	}

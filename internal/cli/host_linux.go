@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"log/slog"
 	"os"
 	"strings"
 
@@ -57,7 +56,7 @@ HOB_ADMIN_TOKEN sets the first token, and HOB_MASTER_KEY the store's key; both a
 			}
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			return server.Run(ctx, config, slog.New(slog.NewTextHandler(a.stderr, &slog.HandlerOptions{Level: config.LogLevel})))
+			return server.Run(ctx, config, config.NewLog(a.stderr))
 		},
 	}
 	addHostFlags(cmd)

@@ -146,6 +146,9 @@ func (e *Engine) Open(ctx context.Context, lineage Lineage) (v *Volume, err erro
 	return newVolume(e, lineage, base, recovery), nil
 }
 
+// CacheStats describes the read cache.
+func (e *Engine) CacheStats() cache.Stats { return e.cache.Stats() }
+
 // Pending returns the IDs that have local logs, and so may have writes that the store lacks.
 func (e *Engine) Pending() ([]string, error) {
 	ids, err := e.logs.Volumes()

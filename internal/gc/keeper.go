@@ -28,6 +28,8 @@ type KeeperOptions struct {
 	Fleet    Fleet         // nil on a lone host
 	// After follows each collection that succeeds, to measure what is left. It may be nil.
 	After func(context.Context) error
+	// Ended is told of each collection that was not called off. It may be nil.
+	Ended func(Collected, error)
 }
 
 // Keeper is one host's care of its store. It collects when that is due, and checks, measures and copies when asked.
@@ -37,6 +39,7 @@ type Keeper struct {
 	uploads   *Meter
 	fleet     Fleet
 	after     func(context.Context) error
+	ended     func(Collected, error)
 	log       *slog.Logger
 
 	masterMu sync.RWMutex // held while the key is used, so that a rotation is never taken for damage
@@ -55,6 +58,7 @@ type Keeper struct {
 func NewKeeper(opts KeeperOptions) *Keeper {
 	k := &Keeper{
 		collector: New(opts.Options), catalog: opts.Catalog, master: opts.Master, uploads: opts.Uploads, fleet: opts.Fleet, after: opts.After, log: opts.Log,
+		ended:    opts.Ended,
 		checking: make(chan struct{}, 1), measuring: make(chan struct{}, 2), copying: make(chan struct{}, 1), collecting: make(chan struct{}, 1),
 	}
 	k.life, k.end = context.WithCancelCause(context.Background())
@@ -128,14 +132,17 @@ func (k *Keeper) Collect(ctx context.Context, progress Progress) (Collected, err
 		progress("collecting")
 		k.uploads.reset()
 		result, err := k.collector.Collect(ctx)
+		if k.ended != nil && ctx.Err() == nil && !errors.Is(err, catalog.ErrSuperseded) {
+			k.ended(result, err)
+		}
 		if err == nil {
 			k.uploads.kept.Store(result.KeptBytes)
-			k.log.Info("collected", "freed_bytes", result.FreedBytes, "kept_bytes", result.KeptBytes)
+			k.log.InfoContext(ctx, "collected", "freed_bytes", result.FreedBytes, "kept_bytes", result.KeptBytes)
 		}
 		if err == nil && k.after != nil {
 			progress("measuring storage")
 			if err := k.after(ctx); err != nil && ctx.Err() == nil {
-				k.log.Warn("cannot bring usage up to date, so it may count the last sizes of storage until the next collection", "error", err)
+				k.log.WarnContext(ctx, "cannot bring usage up to date, so it may count the last sizes of storage until the next collection", "error", err)
 			}
 		}
 		return result, err

@@ -92,7 +92,7 @@ func (c *Collector) tidyVolumeNames(ctx context.Context, found *census) {
 	isPurged := func(id string) bool { return found.heads[id].purged }
 	for org, ids := range found.volumes {
 		if err := c.Catalog.TidyVolumeNames(ctx, org, isPurged, slices.DeleteFunc(ids, isPurged)); err != nil {
-			c.Log.Warn("cannot tidy the names of volumes", "error", err)
+			c.Log.WarnContext(ctx, "cannot tidy the names of volumes", "error", err)
 		}
 	}
 }
@@ -157,7 +157,7 @@ func (c *Collector) settle(ctx context.Context, id string, listed inventory) (ca
 	if err == nil && head.MayBeUnclaimed() {
 		var buried bool
 		if buried, err = c.Catalog.BuryUnclaimed(ctx, id, c.KeepDeleted); buried {
-			c.Log.Warn("deleted a sprite that never got its name; `hob undelete` brings it back", "sprite", head.Name, "id", id)
+			c.Log.WarnContext(ctx, "deleted a sprite that never got its name; `hob undelete` brings it back", "sprite", head.Name, "id", id)
 		}
 	}
 	if err == nil && head.Deleted && !time.Now().Before(head.KeepUntil) && (!head.Purged || head.Name != "") {

@@ -65,6 +65,7 @@ const (
 	ToMake                         // makes sprites
 	ToKeep                         // makes or changes volumes, images, templates or secrets, within the caller's Scope
 	ToReadOrg                      // describes what the whole organization shares
+	ToMonitor                      // reads figures about the whole server
 	ToChangeOrg                    // changes that
 	ToManageTokens                 // mints, lists or revokes tokens
 	ToAdminister                   // gives out access
@@ -83,7 +84,7 @@ func (l Limits) Permit(need Need) Verdict {
 		return refuse("this needs a token with no prefix and no expiry, nor any other limit, and this one has %s")
 	case need >= ToReadOrg && l.IsConfined():
 		return refuse("this concerns the whole organization, so it needs a token with no prefix, sprite or label, and this one has %s")
-	case need != ToRead && need != ToReadOrg && l.ReadOnly:
+	case need != ToRead && need != ToReadOrg && need != ToMonitor && l.ReadOnly:
 		return Verdict{Why: "this token is read-only, so it can change nothing and run nothing; use one that is not"}
 	case need == ToMake && (l.Sprite != "" || l.SpriteID != ""):
 		return Verdict{Why: fmt.Sprintf("this token is limited to the sprite %q, so it can make no other", l.Sprite)}

@@ -56,12 +56,12 @@ func TestAddingALimitNeverWidens(t *testing.T) {
 func TestWhatEachLimitPermits(t *testing.T) {
 	// The letters are the needs in order, after the zero value and before one that is unknown.
 	for limits, want := range map[Limits]string{
-		{}:                             "-rumkoctAO-",
-		{MaxSprites: 1}:                "-rumkoc----",
-		{Prefix: "ci-"}:                "-rumk------",
-		{Label: "red"}:                 "-rum-------",
-		{Sprite: "web", SpriteID: "1"}: "-ru--------",
-		{ReadOnly: true}:               "-r---o-----",
+		{}:                             "-rumkoMctAO-",
+		{MaxSprites: 1}:                "-rumkoMc----",
+		{Prefix: "ci-"}:                "-rumk-------",
+		{Label: "red"}:                 "-rum--------",
+		{Sprite: "web", SpriteID: "1"}: "-ru---------",
+		{ReadOnly: true}:               "-r---oM-----",
 	} {
 		for need, letter := range want {
 			if got := limits.Permit(Need(need)); got.Allow != (letter != '-') || got.Why == "" {

@@ -24,14 +24,15 @@ type Door string
 
 // The doors.
 const (
-	API    Door = "api"
-	E2B    Door = "e2b"
-	Envd   Door = "envd"
-	MCP    Door = "mcp"
-	Inside Door = "inside"
-	URL    Door = "url"   // a sprite's, or the page to sign in to one
-	Port   Door = "port"  // of a sandbox
-	Other  Door = "other" // no door took it
+	API       Door = "api"
+	E2B       Door = "e2b"
+	Envd      Door = "envd"
+	MCP       Door = "mcp"
+	Inside    Door = "inside"
+	Dashboard Door = "dashboard" // its files, and its single sign-on
+	URL       Door = "url"       // a sprite's, or the page to sign in to one
+	Port      Door = "port"      // of a sandbox
+	Other     Door = "other"     // no door took it
 )
 
 // record is what is known of a request so far.

@@ -34,6 +34,7 @@ func (s *server) startCare(manager *sprite.Manager) sprites.Care {
 	keeper := gc.NewKeeper(gc.KeeperOptions{
 		Options: gc.Options{Store: s.objects, Catalog: s.catalog, Disks: s.disks, KeepDeleted: s.config.KeepDeleted, Retention: s.retention(), Log: s.log},
 		Master:  s.care.master, Uploads: s.care.uploads, Interval: s.config.GCInterval, Fleet: s.collectionFleet(), After: s.meterAfterCollection,
+		Ended: s.metrics.Collected,
 	})
 	s.onClose(keeper.Close)
 	s.acceptBursts(keeper)

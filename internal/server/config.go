@@ -60,7 +60,8 @@ type Config struct {
 	MasterKey     string
 	AdminToken    string
 
-	LogLevel slog.Level
+	LogLevel  slog.Level
+	LogFormat string // "text" or "json"
 }
 
 // StoreURL is where the store is, for OpenStore and for messages. It holds no secret.

@@ -123,6 +123,9 @@ var settings = slices.Concat([]setting{{
 }, {
 	name: "log-level", usage: "least `level` to log: debug, info, warn or error", fallback: "info",
 	apply: (*Config).setLogLevel,
+}, {
+	name: "log-format", usage: "`format` of the log: text or json", fallback: "text",
+	apply: func(c *Config, v string) (err error) { c.LogFormat, err = oneOf(v, "text", "json"); return err },
 }}, urlSettings, recipeSettings, sshSettings, auditSettings, fleetSettings)
 
 var (

@@ -57,7 +57,7 @@ func TestConfigDefaults(t *testing.T) {
 	want := Config{
 		Listen: "127.0.0.1:7788", Data: home + "/.local/share/hob", Domain: "localhost", CacheSize: 20 << 30, MaxLag: 5 * time.Second,
 		Idle: 30 * time.Second, ColdAfter: 10 * time.Minute, AutoCheckpoints: true, KeepDeleted: 7 * day, KeepAudit: 90 * day, GCInterval: 6 * time.Hour,
-		Accel: "auto", VMM: "auto", Outbound: "open", Pool: 2, MaxRunning: 64, MaxWarm: 256, Agent: filepath.Dir(self) + "/hob-agent",
+		Accel: "auto", VMM: "auto", LogFormat: "text", Outbound: "open", Pool: 2, MaxRunning: 64, MaxWarm: 256, Agent: filepath.Dir(self) + "/hob-agent",
 		TLS:   TLSConfig{Mode: "off", ACMEURL: "https://acme-v02.api.letsencrypt.org/directory", DNSKeyAlgorithm: "hmac-sha256", DNSWait: 30 * time.Second},
 		Image: image.Settings{CacheDir: home + "/.cache/hob/images", Mirror: image.DefaultMirror},
 	}

@@ -3,10 +3,15 @@ package server
 import (
 	"github.com/hob/hob/internal/egress"
 	"github.com/hob/hob/internal/egresslog"
+	"github.com/hob/hob/internal/policy"
 )
 
 func (s *server) openEgressLog(opts *egress.Options) {
 	log := egresslog.New(s.catalog)
 	s.onClose(log.Close)
-	opts.Record, s.outbound.Network.Log = log.Record, log
+	s.outbound.Network.Log = log
+	opts.Record = func(who policy.Subject, e egress.Event) {
+		s.metrics.Judged(e)
+		log.Record(who, e)
+	}
 }

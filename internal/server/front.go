@@ -19,6 +19,7 @@ import (
 	"github.com/hob/hob/client"
 	"github.com/hob/hob/internal/certs"
 	"github.com/hob/hob/internal/door/sprites"
+	"github.com/hob/hob/internal/reqlog"
 )
 
 const (
@@ -50,7 +51,7 @@ type front struct {
 	idle         chan struct{} // set by close, and closed by the last request
 }
 
-func listen(config Config, log *slog.Logger) (*front, error) {
+func listen(config Config, access *reqlog.Access, log *slog.Logger) (*front, error) {
 	main, err := net.Listen("tcp", config.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("%w; stop what has the port, or choose another with --listen", err)
@@ -68,7 +69,7 @@ func listen(config Config, log *slog.Logger) (*front, error) {
 	var base context.Context
 	base, f.cancel = context.WithCancel(context.Background())
 	f.server = &http.Server{
-		Handler: f, BaseContext: func(net.Listener) context.Context { return base }, ConnContext: withConn,
+		Handler: access.Follow(f), BaseContext: func(net.Listener) context.Context { return base }, ConnContext: withConn,
 		ReadHeaderTimeout: headerLimit, IdleTimeout: idleLimit, MaxHeaderBytes: 2 * sprites.MaxQuery,
 		Protocols: new(http.Protocols), HTTP2: &http.HTTP2Config{WriteByteTimeout: time.Minute, MaxReceiveBufferPerStream: 256 << 10},
 		ErrorLog: stdlog.New(serverLog{log}, "", 0),
@@ -191,6 +192,7 @@ func (f *front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func withHealth(api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if w.Header().Set("Sprite-Version", client.Version); r.URL.Path == "/healthz" {
+			reqlog.Name(r.Context(), reqlog.API, "/healthz")
 			defer dismiss(w, r)()
 			_, _ = fmt.Fprintln(w, "ok")
 		} else {

@@ -18,11 +18,17 @@ import (
 	"github.com/hob/hob/internal/certs/certstest"
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/ingress"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sprite"
 )
 
+func listenQuietly(config Config) (*front, error) {
+	log := slog.New(slog.DiscardHandler)
+	return listen(config, reqlog.NewAccess(log, func(reqlog.Answer) {}), log)
+}
+
 func TestOnePortSpeaksEveryProtocol(t *testing.T) {
-	f, err := listen(Config{Listen: "127.0.0.1:0", TLS: TLSConfig{Mode: "files"}}, slog.New(slog.DiscardHandler))
+	f, err := listenQuietly(Config{Listen: "127.0.0.1:0", TLS: TLSConfig{Mode: "files"}})
 	cert, key := certstest.SelfSigned(t, "*.hob.test")
 	pair, pairErr := tls.X509KeyPair(cert, key)
 	if err := errors.Join(err, pairErr); err != nil {
@@ -115,7 +121,7 @@ func TestFewConnectionsMayHoldALongUnfinishedRequest(t *testing.T) {
 }
 
 func TestARefusedRequestDoesNotHoldItsConnection(t *testing.T) {
-	f, err := listen(Config{Listen: "127.0.0.1:0"}, slog.New(slog.DiscardHandler))
+	f, err := listenQuietly(Config{Listen: "127.0.0.1:0"})
 	if err != nil {
 		t.Fatal(err)
 	}

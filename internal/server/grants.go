@@ -8,6 +8,7 @@ import (
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/egress"
 	"github.com/hob/hob/internal/grants"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -38,6 +39,7 @@ func (s *server) issuerURL() string {
 func withIssuer(issuer, api http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == grants.DiscoveryPath || r.URL.Path == grants.KeysPath {
+			reqlog.Name(r.Context(), reqlog.API, r.URL.Path)
 			defer dismiss(w, r)()
 			issuer.ServeHTTP(w, r)
 		} else {

@@ -137,7 +137,7 @@ func (h keyholder) rotate(ctx context.Context, old, given seal.MasterKey) (now s
 	if err != nil {
 		return now, done, err
 	}
-	h.log.Warn("the master key has been rotated; back up the new key", "fingerprint", now.Fingerprint())
+	h.log.WarnContext(ctx, "the master key has been rotated; back up the new key", "fingerprint", now.Fingerprint())
 	return now, h.report(old, now), nil
 }
 

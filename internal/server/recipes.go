@@ -67,7 +67,7 @@ func (r *recipes) offer(ctx context.Context, _ auth.Principal, name string, prog
 	}
 	built, found, err := image.Find(r.config.Image, name)
 	if err != nil {
-		r.log.Error("cannot read the image cache", "image", name, "error", err)
+		r.log.ErrorContext(ctx, "cannot read the image cache", "image", name, "error", err)
 		return catalog.Image{}, images.Errorf(images.ErrUnavailable, "the server's build of %s is unusable; its log says why", name)
 	} else if !found {
 		return catalog.Image{}, images.Errorf(images.ErrNotFound,
@@ -84,7 +84,7 @@ func (r *recipes) store(ctx context.Context, built image.Built, progress images.
 	if err == nil && !built.CreatedAt.After(stored.CreatedAt) {
 		return stored, nil
 	}
-	r.log.Info("storing an image", "image", built.Name, "build", built.Build)
+	r.log.InfoContext(ctx, "storing an image", "image", built.Name, "build", built.Build)
 	return r.library.StoreBuilt(ctx, built, progress)
 }
 

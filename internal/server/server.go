@@ -23,8 +23,10 @@ import (
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/images"
 	"github.com/hob/hob/internal/memory"
+	"github.com/hob/hob/internal/metrics"
 	"github.com/hob/hob/internal/pool"
 	"github.com/hob/hob/internal/quota"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sandbox"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/store"
@@ -41,6 +43,8 @@ type server struct {
 	log     *slog.Logger
 	lock    *DataLock
 	front   *front
+	metrics *metrics.Metrics
+	access  *reqlog.Access
 	closers []func() error // run last to first
 
 	host     hostRecord
@@ -70,7 +74,9 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 	}
 	ready, done := reportToSystemd(ctx)
 	defer done()
-	s := &server{config: config, log: log, lock: lock}
+	s := &server{config: config, log: log, lock: lock, metrics: metrics.New()}
+	s.access = reqlog.NewAccess(log, s.metrics.Answered)
+	defer s.feed.Listen(s.metrics.Happened)()
 	defer func() {
 		for _, closer := range slices.Backward(s.closers) {
 			err = errors.Join(err, closer())
@@ -109,7 +115,7 @@ func (s *server) progress(step string) {
 
 // listen comes first, so that a taken port fails at once, and clients can see progress.
 func (s *server) listen(context.Context) (err error) {
-	if s.front, err = listen(s.config, s.log); err != nil {
+	if s.front, err = listen(s.config, s.access, s.log); err != nil {
 		return err
 	}
 	s.onClose(s.front.close)
@@ -149,8 +155,8 @@ func (s *server) startSprites(ctx context.Context) error {
 	limits, available := s.capacityLimits()
 	manager, err := sprite.NewManager(ctx, sprite.Options{
 		Catalog: s.catalog, Disks: s.disks, Memory: shelf, Booter: booter, Pool: ready, Quotas: s.quotas, Egress: s.serveOutbound,
-		Inside: inside.New(s.spriteURL, s.outbound.Connectors.Registry, s.audit, s.log).Serve, Placeholders: s.placeholders, Feed: &s.feed,
-		HostID: s.host.ID, HostName: s.hostName, ClaimsDir: filepath.Join(s.config.Data, "claims"),
+		Inside: inside.New(s.spriteURL, s.outbound.Connectors.Registry, s.audit, s.access, s.log).Serve, Placeholders: s.placeholders, Feed: &s.feed,
+		HostID: s.host.ID, HostName: s.hostName, ClaimsDir: filepath.Join(s.config.Data, "claims"), Started: s.metrics.Started,
 		DefaultShape: shape, MaxMemoryMB: max(shape.MemoryMB, hostMemoryMB()), MaxRunning: s.config.MaxRunning,
 		Usage: s.startMetering(), Capacity: limits, AvailableMemory: available, InFleet: s.fleet != nil, Draining: s.isDrained(),
 		KeepDeleted: s.config.KeepDeleted, AutoCheckpoints: s.config.AutoCheckpoints, Idle: s.config.Idle, ColdAfter: s.config.ColdAfter, Log: s.log,
@@ -178,13 +184,13 @@ func (s *server) startSprites(ctx context.Context) error {
 	s.startSandboxes(manager)
 	schedules := s.startSchedules(manager)
 
-	return s.openDoors(ctx, sprites.Options{
+	return s.openDoors(ctx, s.withMetrics(ready, sprites.Options{
 		Sprites: manager, Tokens: s.tokens, Care: s.startCare(manager), Audit: s.audit, Log: s.log, URL: s.spriteURL,
 		Schedules: schedules, Mover: s.newMover(manager), Images: library, Quotas: s.quotas, Usage: s.meter, Outbound: s.outbound.Outbound,
 		Server: client.ServerInfo{
 			Version: client.Version, Host: s.hostName, VMM: vmm.Name(), Accelerator: string(vmm.Accelerator()), SandboxDomain: s.sandboxDomain(),
 		},
-	})
+	}))
 }
 
 func hostMemoryMB() int {

@@ -81,6 +81,7 @@ func (s *server) openStore(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	objects = s.metrics.Store(objects)
 	s.objects = objects
 	master, err := masterKey(ctx, s.config, objects, s.log)
 	if err != nil {

@@ -11,12 +11,13 @@ import (
 	"testing"
 
 	"github.com/hob/hob/internal/disk"
+	"github.com/hob/hob/internal/metrics"
 	"github.com/hob/hob/internal/seal"
 )
 
 // withStore does the part of a start that needs no VM.
 func withStore(t *testing.T, config Config, use func(*server) error) error {
-	s := &server{config: config, log: slog.New(slog.DiscardHandler)}
+	s := &server{config: config, log: slog.New(slog.DiscardHandler), metrics: metrics.New()}
 	err := s.openStore(t.Context())
 	if err == nil && use != nil {
 		err = use(s)

@@ -54,7 +54,7 @@ func (s *server) openDoors(ctx context.Context, api sprites.Options) (err error)
 	}
 	handler = e2b.BeforeSprites(api.Ingress.Before(e2b.BeforeAPI(withHealth(withIssuer(api.Grants.Issuer, s.withDashboard(api, handler))))))
 	handler = withClientAddress(api.Ingress, handler)
-	s.router.Open(route.Doors{Public: handler, InProcess: s.forTools(native)})
+	s.router.Open(route.Doors{Public: s.access.FollowForwarded(handler), InProcess: s.access.FollowForwarded(s.forTools(native))})
 	if handler, err = s.startTLS(api.Ingress, e2b.MayCertify, handler); err == nil {
 		s.front.open(handler)
 	}

@@ -101,6 +101,7 @@ func (s *sprite) readmitLocked() {
 		return
 	}
 	if err := s.ticket.Rouse(); err != nil {
+		s.manager.noteStart(s.untilQuit, FromWarm, time.Now(), err)
 		s.failures, s.failure = s.failures+1, err
 		s.goal, s.reboot, s.fresh = doze, false, false
 	}

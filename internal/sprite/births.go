@@ -119,7 +119,7 @@ func (m *Manager) releasePlaces(ctx context.Context, b *births) {
 	for _, under := range b.caps {
 		err := m.changePlaces(context.WithoutCancel(ctx), under, func(ctx context.Context) error { return m.opts.Catalog.ReleasePlaces(ctx, under, b.hold) })
 		if err != nil {
-			m.opts.Log.Warn("places under a cap on sprites stay taken for a few minutes", "error", err)
+			m.opts.Log.WarnContext(ctx, "places under a cap on sprites stay taken for a few minutes", "error", err)
 		}
 	}
 }

@@ -117,7 +117,7 @@ func (m *Manager) Stranded(ctx context.Context) (all []Resident, err error) {
 		case ctx.Err() != nil:
 			return all, context.Cause(ctx)
 		case err != nil:
-			m.opts.Log.Warn("cannot read the head of a sprite that was to be woken", "id", id, "error", err)
+			m.opts.Log.WarnContext(ctx, "cannot read the head of a sprite that was to be woken", "id", id, "error", err)
 		case head.Deleted || head.Owner != "":
 			m.Arrived(id)
 		default:

@@ -46,6 +46,8 @@ type Options struct {
 	Inside func(ctx context.Context, self Self)
 	// Feed is told what happens to sprites. It may be nil.
 	Feed *Feed
+	// Started is told of each try to get a sprite running. It may be nil, and never waits.
+	Started func(StartFrom, StartOutcome, time.Duration)
 
 	// Usage meters the machines of sprites and builds. It may be nil.
 	Usage *usage.Meter

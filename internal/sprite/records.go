@@ -61,8 +61,10 @@ func (m *Manager) CreateFrom(ctx context.Context, image catalog.Image, settings 
 		return m.createAwake(ctx, image, settings, wait)
 	}
 	// The wait comes before the name's lock, which would hold up every other request for that name.
+	began := time.Now()
 	ticket, err := m.admitNew(ctx, image, settings, wait)
 	if err != nil {
+		m.noteStart(ctx, FromNew, began, err)
 		return Info{}, err
 	}
 	s, err := m.bear(ctx, image, &settings, ticket)
@@ -71,9 +73,12 @@ func (m *Manager) CreateFrom(ctx context.Context, image catalog.Image, settings 
 			return m.createAwake(ctx, image, settings, wait)
 		} else if errors.Is(err, catalog.ErrImageGone) {
 			m.opts.Pool.Drop(image)
+		} else if errors.Is(err, ErrUnavailable) {
+			m.noteStart(ctx, FromNew, began, err)
 		}
 		return m.baseInfo(settings), err
 	}
+	m.noteStart(ctx, FromNew, began, nil)
 	if loss != "" {
 		s.report("it booted, without the processes that its image has, because " + loss)
 	} else if m.shapeOf(settings) == m.opts.Pool.ShapeFor(image) {

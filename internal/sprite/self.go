@@ -43,7 +43,7 @@ func (me Self) discreet(ctx context.Context, err error) error {
 		return err
 	}
 	if ctx.Err() == nil {
-		me.sprite.log.Warn("a request from inside failed", "error", err)
+		me.sprite.log.WarnContext(ctx, "a request from inside failed", "error", err)
 	}
 	return errorf(ErrUnavailable, "the host cannot do that just now; try again, or see the server's log")
 }

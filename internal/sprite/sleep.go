@@ -227,7 +227,11 @@ func (s *sprite) wake(ctx context.Context) state {
 		}
 		s.warmSince, s.evicting, s.displaced = time.Time{}, false, false
 	})
+	began := time.Now()
 	err := s.resume(ctx, waking)
+	if waking == guest.FromWarm && !isStopping(err) {
+		s.manager.noteStart(ctx, FromWarm, began, err)
+	}
 	if err == nil || isStopping(err) {
 		return running
 	}

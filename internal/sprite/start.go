@@ -20,7 +20,9 @@ import (
 type unusableError struct{ error }
 
 func (s *sprite) start(ctx context.Context) state {
+	began := time.Now()
 	err := s.getMachine(ctx)
+	s.manager.noteStart(ctx, FromCold, began, err)
 	settings := s.currentSettings()
 	if err == nil {
 		s.manager.notices.setBootFailure(settings.ID, "")

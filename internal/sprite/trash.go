@@ -57,7 +57,7 @@ func (m *Manager) afterDelete(ctx context.Context, settings Settings, keep time.
 	m.watches.tell(Change{Info: Info{Settings: settings}, Destroyed: true})
 	m.known.Remove(ref)
 	m.notices.forget(id)
-	m.opts.Log.Info("deleted", "sprite", ref.Name)
+	m.opts.Log.InfoContext(ctx, "deleted", "sprite", ref.Name)
 	if m.freeVolumes(ctx, id); keep == 0 {
 		m.purgeLater(ctx, id)
 	}
@@ -104,7 +104,7 @@ func (m *Manager) saveLastWrites(ctx context.Context, ref Ref) error {
 // purgeLater may fail, because a collector purges any tombstone whose time is up.
 func (m *Manager) purgeLater(ctx context.Context, id string) {
 	if err := m.opts.Catalog.Purge(ctx, id); err != nil {
-		m.opts.Log.Warn("a deleted sprite is not purged yet", "id", id, "error", err)
+		m.opts.Log.WarnContext(ctx, "a deleted sprite is not purged yet", "id", id, "error", err)
 	}
 }
 

@@ -47,7 +47,7 @@ func (v *Volumes) RemoveByID(ctx context.Context, org, id string) error {
 func (v *Volumes) trimDisposed(ctx context.Context, org string) {
 	all, err := v.manager.opts.Catalog.Volumes(ctx, org, func(name string) bool { return strings.HasPrefix(name, prefixOf(ctx)) })
 	if err != nil {
-		v.manager.opts.Log.Warn("could not count the removed volumes", "error", err)
+		v.manager.opts.Log.WarnContext(ctx, "could not count the removed volumes", "error", err)
 		return
 	}
 	all = slices.DeleteFunc(all, func(e catalog.VolumeEntry) bool {

@@ -226,7 +226,7 @@ func (v *Volumes) remove(ctx context.Context, ref Ref, entry catalog.VolumeEntry
 // purgeLater may fail, because a collector purges any tombstone whose time is up.
 func (v *Volumes) purgeLater(ctx context.Context, org, id string) {
 	if err := v.manager.opts.Catalog.PurgeVolume(ctx, org, id); err != nil {
-		v.manager.opts.Log.Warn("a removed volume is not purged yet", "id", id, "error", err)
+		v.manager.opts.Log.WarnContext(ctx, "a removed volume is not purged yet", "id", id, "error", err)
 	}
 }
 

@@ -100,7 +100,7 @@ func (m *Manager) openWorkshop(ctx context.Context, w *Workshop, image catalog.I
 	shut = func() {
 		for _, closer := range slices.Backward(closers) {
 			if err := closer(); err != nil {
-				m.opts.Log.Warn("cannot clear up after a build", "error", err)
+				m.opts.Log.WarnContext(ctx, "cannot clear up after a build", "error", err)
 			}
 		}
 	}

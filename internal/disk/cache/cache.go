@@ -50,6 +50,21 @@ type Cache struct {
 	cells []cell
 	where map[cellKey]int32
 	hand  int
+
+	hits, misses uint64
+}
+
+// Stats are a cache's size, and its reads of cells since it was opened.
+type Stats struct {
+	Bytes, Limit int64
+	Hits, Misses uint64
+}
+
+// Stats never waits for I/O.
+func (c *Cache) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return Stats{Bytes: int64(len(c.cells)) * cellSize, Limit: int64(c.limit) * cellSize, Hits: c.hits, Misses: c.misses}
 }
 
 // Has reports whether a read of the chunk is likely to succeed.
@@ -78,6 +93,7 @@ func (c *Cache) readCell(key cellKey, p []byte, offset int64) bool {
 	c.mu.Lock()
 	at, ok := c.where[key]
 	if !ok {
+		c.misses++
 		c.mu.Unlock()
 		return false
 	}
@@ -94,7 +110,10 @@ func (c *Cache) readCell(key cellKey, p []byte, offset int64) bool {
 	c.cells[at].users--
 	c.cells[at].recent = err == nil
 	if err != nil {
+		c.misses++
 		c.forgetLocked(at)
+	} else {
+		c.hits++
 	}
 	return err == nil
 }

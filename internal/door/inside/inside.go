@@ -14,6 +14,7 @@ import (
 	"github.com/hob/hob/internal/audit"
 	"github.com/hob/hob/internal/connector"
 	"github.com/hob/hob/internal/door/sprites"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -31,24 +32,29 @@ type Door struct {
 	routes  func(sprite.Self, http.ResponseWriter, *http.Request)
 	budgets *budgets
 	audit   *audit.Log
+	access  *reqlog.Access
 }
 
 // New returns a Door. url gives the address of the sprite with that name.
-func New(url func(sprite.Ref) string, connectors connector.Source, trail *audit.Log, log *slog.Logger) *Door {
-	return &Door{routes: sprites.ForSelf(url, connectors, trail, log), budgets: newBudgets(), audit: trail}
+func New(url func(sprite.Ref) string, connectors connector.Source, trail *audit.Log, access *reqlog.Access, log *slog.Logger) *Door {
+	return &Door{routes: sprites.ForSelf(url, connectors, trail, log), budgets: newBudgets(), audit: trail, access: access}
 }
 
 // Serve answers one machine until its agent has gone.
 func (d *Door) Serve(ctx context.Context, self sprite.Self) {
 	b := d.budgets.of(self.Settings().ID)
 	routes := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { d.routes(self, w, r) })
-	serve(ctx, self.Computer().Agent.Inside(), b, b.guard(routes, func(action string) {
+	guarded := b.guard(routes, func(action string) {
 		s := self.Settings()
 		d.audit.Record(audit.Event{
 			Org: s.Org, Action: action, Actor: audit.SpriteOf(s), Sprite: s.Name, Door: audit.DoorInside,
 			Outcome: audit.Failed, Status: http.StatusTooManyRequests, Detail: map[string]string{"error": "rate_limited"},
 		})
-	}))
+	})
+	serve(ctx, self.Computer().Agent.Inside(), b, d.access.Follow(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		reqlog.Name(r.Context(), reqlog.Inside, "") // until it is past its budget
+		guarded.ServeHTTP(w, r)
+	})))
 }
 
 func serve(ctx context.Context, listener net.Listener, b *budget, routes http.Handler) {

@@ -167,6 +167,7 @@ var auditRows = withSignIns(audit.Routes{
 	"GET /v1/approvals/{id}", "GET /v1/approval-settings", "GET /v1/images", "GET /v1/images/named/{image...}", "GET /v1/images/default",
 	"GET /v1/volumes", "GET /v1/volumes/{volume}", "GET /v1/deleted-volumes", "GET /v1/admin/usage", "GET /v1/admin/nodes",
 	"GET /v1/webhooks", "GET /v1/webhooks/{id}", "GET /v1/sprites/{name}/stats",
+	"GET /metrics", "GET /v1/openapi.json",
 ))
 
 func withSignIns(rows audit.Routes) audit.Routes {

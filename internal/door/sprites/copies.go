@@ -65,7 +65,7 @@ func (d *door) export(r *request) error {
 	})
 	if err != nil && begun {
 		if r.Context().Err() == nil {
-			d.Log.Error("an export failed", "sprite", r.sprite.Name, "error", err)
+			d.Log.ErrorContext(r.Context(), "an export failed", "sprite", r.sprite.Name, "error", err)
 		}
 		panic(http.ErrAbortHandler) // only a broken reply can say so now
 	}

@@ -2,6 +2,7 @@
 package sprites
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 	"github.com/hob/hob/internal/ingress"
 	"github.com/hob/hob/internal/policy"
 	"github.com/hob/hob/internal/quota"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/schedule"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/team"
@@ -45,6 +47,7 @@ type Options struct {
 	Mover   *moves.Mover
 	Usage   *usage.Meter
 	Vitals  *vitals.Recorder
+	Metrics http.Handler
 
 	Schedules *schedule.Scheduler
 	Outbound
@@ -81,14 +84,14 @@ type door struct {
 	transfers transferShares
 }
 
-// New returns the handler of every route under /v1.
+// New returns the handler of every route under /v1, and of /metrics.
 func New(opts Options) http.Handler { return newDoor(opts).handler() }
 
 // Routes are the patterns of those routes.
 func Routes() []string { return newDoor(Options{}).mux.Patterns() }
 
 func newDoor(opts Options) *door {
-	d := &door{Options: opts, mux: new(mux.Mux), methods: map[string][]string{}}
+	d := &door{Options: opts, mux: &mux.Mux{Door: reqlog.API}, methods: map[string][]string{}}
 
 	d.route(policy.ToRead, "GET", "/v1/info", d.serverInfo)
 	d.route(policy.ToManageTokens, "POST", "/v1/tokens", d.createToken)
@@ -158,6 +161,7 @@ func newDoor(opts Options) *door {
 	d.bucketRoutes()
 	d.usageRoutes()
 	d.dashboardRoutes()
+	d.monitoringRoutes()
 	return d
 }
 
@@ -198,6 +202,7 @@ func (d *door) serve(need policy.Need, handle func(*request) error) http.Handler
 		r := &request{Request: hr, w: w, sprites: d.Sprites}
 		err := d.admit(r, need)
 		if r.noteCaller(); err == nil {
+			reqlog.About(r.Context(), cmp.Or(r.sprite.Org, r.caller.Org), r.sprite.Name)
 			err = d.routed(r, handle)
 		} else if d.Refusing != nil && r.caller == (auth.Principal{}) {
 			defer d.Refusing(w, hr)()

@@ -16,6 +16,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/guest"
 	"github.com/hob/hob/internal/quota"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sprite"
 	"github.com/hob/hob/internal/team"
 )
@@ -121,10 +122,11 @@ func (d *door) answerError(r *request, err error) {
 	if r.Context().Err() != nil && answer.code == "internal" {
 		answer = refusal{http.StatusServiceUnavailable, "unavailable", "the request was cancelled"}
 	} else if answer.code == "internal" {
-		d.Log.Error("request failed", "route", r.Pattern, "sprite", r.sprite.Name, "error", err)
+		d.Log.ErrorContext(r.Context(), "request failed", "route", r.Pattern, "sprite", r.sprite.Name, "error", err)
 	}
 
 	r.entry().Fail(shorten(answer.code, maxErrorCode))
+	reqlog.Explain(r.Context(), answer.message)
 	switch answer.status {
 	case http.StatusUnauthorized:
 		r.w.Header().Set("WWW-Authenticate", "Bearer")

@@ -136,7 +136,7 @@ func (d *door) exportImage(r *request) error {
 	})
 	if err != nil && begun {
 		if r.Context().Err() == nil {
-			d.Log.Error("an export failed", "image", name, "error", err)
+			d.Log.ErrorContext(r.Context(), "an export failed", "image", name, "error", err)
 		}
 		panic(http.ErrAbortHandler) // only a broken reply can say so now
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/hob/hob/internal/connector"
 	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/policy"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -40,7 +41,7 @@ func ForSelf(url func(sprite.Ref) string, connectors connector.Source, trail *au
 func SelfRoutes() []string { return newSelfDoor(nil, nil, nil).mux.Patterns() }
 
 func newSelfDoor(url func(sprite.Ref) string, connectors connector.Source, log *slog.Logger) *door {
-	d := &door{Options: Options{URL: url, Log: log}, mux: new(mux.Mux), methods: map[string][]string{}}
+	d := &door{Options: Options{URL: url, Log: log}, mux: &mux.Mux{Door: reqlog.Inside}, methods: map[string][]string{}}
 	d.route(policy.ToRead, "GET", "/info", d.describeSelf)
 	d.route(policy.ToRead, "GET", "/policy/network", func(r *request) error { return r.reply(http.StatusOK, networkPolicyBody(r.self.Settings().Network)) })
 	d.discoveryRoutes(connectors)

@@ -56,7 +56,7 @@ func spriteRoutes() []group {
 		on("POST /v1/sprites", "createSprite", "Create a sprite, and return it running", takes[client.CreateRequest](), creates[client.Sprite]()),
 		on("GET /v1/sprites", "listSprites", "List sprites by name, or with Accept: application/x-ndjson follow their changes",
 			prefix, texts("label", "Only the sprites that have all of these"), number("max_results", "The size of a page: 50 by default, and at most 500"),
-			text("continuation_token", "The next_continuation_token of the page before"), gives[client.SpriteList](), streams[client.SpriteEvent]()),
+			flag("awake", "Only those that are running or warm"), text("continuation_token", "The next_continuation_token of the page before"), gives[client.SpriteList](), streams[client.SpriteEvent]()),
 		on("GET S", "getSprite", "Describe a sprite without waking it", gives[client.Sprite]()),
 		on("PUT S", "updateSprite", "Change a sprite's settings", takes[client.UpdateRequest](), gives[client.Sprite]()),
 		on("DELETE S", "deleteSprite", "Destroy a sprite", purge, givesNothing),
@@ -65,6 +65,7 @@ func spriteRoutes() []group {
 		on("POST S/sleep", "sleepSprite", "Put a sprite to sleep now", takes[client.SleepRequest](), givesNothing),
 		on("POST S/keep", "keepSprite", "Remove a sprite's timers and deadline", gives[client.Sprite]()),
 		on("GET S/check", "checkSprite", "Check a sprite's health", gives[client.CheckResult]()),
+		on("GET S/stats", "getSpriteStats", "Give up to an hour of a sprite's CPU, memory and sync lag", moment("since", "From when"), gives[client.Stats]()),
 		on("POST S/fork", "forkSprite", "Make copies of a sprite", takes[client.ForkRequest](), creates[client.ForkResult]()),
 		on("GET S/export", "exportSprite", "Export a sprite as one file", flag("checkpoints", "With its checkpoints; true by default"),
 			givesRaw(http.StatusOK, bytesType, "The file. A failure midway breaks the reply")),
@@ -291,6 +292,9 @@ func accessRoutes() []group {
 		on("DELETE /v1/sso/links/{id}", "unlinkMember", "Forget which account at the provider is a member's", inOrg, givesNothing),
 		on("POST /v1/sso/login", "beginLogin", "Begin a sign-in in a browser", needsNoToken, takes[client.LoginRequest](), gives[client.Login]()),
 		on("POST /v1/sso/token", "finishLogin", "Exchange a sign-in's code for a token", needsNoToken, takes[client.LoginCode](), creates[client.Token]()),
+	}}, {"Dashboard", "dashboard", []row{
+		on("POST /v1/dashboard/codes", "createDashboardCode", "Make a code that signs one browser in to the dashboard", creates[client.DashboardCode]()),
+		on("POST /v1/dashboard/sessions", "beginDashboardSession", "Exchange that code for a session", needsNoToken, takes[client.DashboardCode](), creates[client.DashboardSession]()),
 	}}, {"CI jobs", "ci", []row{
 		on("POST /v1/trust/rules", "addTrustRule", "Trust the OIDC tokens of some jobs", takes[client.TrustRuleRequest](), creates[client.TrustRule]()),
 		on("GET /v1/trust/rules", "listTrustRules", "List trust rules", gives[client.TrustRuleList]()),
