@@ -9,6 +9,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/door/mux"
 	"github.com/hob/hob/internal/ingress"
+	"github.com/hob/hob/internal/reqlog"
 	"github.com/hob/hob/internal/sso"
 )
 
@@ -35,7 +36,7 @@ type door struct {
 }
 
 func newDoor(opts Options) *door {
-	d := &door{Options: opts}
+	d := &door{Options: opts, mux: mux.Mux{Door: reqlog.Dashboard}}
 	d.mux.HandleFunc("GET "+home+"{file...}", serveAsset)
 	d.mux.HandleFunc("POST "+ssoPath, d.departForSSO)
 	d.mux.HandleFunc("GET "+ssoPath, d.arriveBySSO)
