@@ -243,7 +243,7 @@ linters:
           deny:
             - pkg: github.com/hob/hob/internal/cluster
         store:
-          files: ["**/internal/store/**", "**/internal/seal/**", "**/internal/policy/**", "**/internal/sparse/**", "**/internal/oidc/**", "**/internal/copyset/**", "**/internal/typed/**"]
+          files: ["**/internal/store/**", "**/internal/seal/**", "**/internal/policy/**", "**/internal/sparse/**", "**/internal/oidc/**", "**/internal/copyset/**", "**/internal/vitals/**", "**/internal/typed/**"]
           deny:
             - pkg: github.com/hob/hob/internal/cli
             - pkg: github.com/hob/hob/internal/doctor

@@ -71,7 +71,7 @@ type Tokens struct {
 
 // Open loads the stored tokens, so that they go on working if the store does not.
 func Open(ctx context.Context, c *catalog.Catalog) (*Tokens, error) {
-	t := &Tokens{catalog: c, cache: newCache(c), spentCodes: spentCodes{since: time.Now(), byOrg: map[string]map[string]time.Time{}}}
+	t := &Tokens{catalog: c, cache: newCache(c), spentCodes: spentCodes{since: time.Now(), byToken: map[string]map[string]time.Time{}}}
 	c.OnTokenChange(t.cache.heed)
 	if err := t.cache.load(ctx); err != nil {
 		return nil, fmt.Errorf("load tokens: %w", err)

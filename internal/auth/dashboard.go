@@ -16,8 +16,8 @@ const (
 
 	dashboardCodeLife = 2 * time.Minute
 	sessionLife       = 7 * 24 * time.Hour
-	// maxSpentCodes is how many of an organization's codes a host remembers, and so takes, within the life of one.
-	maxSpentCodes = 1000
+	// maxSpentCodes is how many of a token's codes a host remembers, and so takes, within the life of one.
+	maxSpentCodes = 100
 )
 
 var errBadCode = fmt.Errorf("%w: the link has expired or been used; run `hob dashboard` again", ErrUnauthenticated)
@@ -44,7 +44,7 @@ func (t *Tokens) BeginSession(ctx context.Context, code string) (session string,
 		return "", expires, errBadCode
 	} else if _, err := t.Honour(ctx, *given.Grant); err != nil {
 		return "", expires, err
-	} else if err := t.spentCodes.spend(given.Org, code, time.UnixMilli(given.Issued)); err != nil {
+	} else if err := t.spentCodes.spend(given.Org+"/"+given.Grant.TokenID, code, time.UnixMilli(given.Issued)); err != nil {
 		return "", expires, err
 	}
 	expires = time.Now().Add(sessionLife).Truncate(time.Second)
@@ -63,25 +63,25 @@ type spentCodes struct {
 	since time.Time // a code from before this may have been spent in an earlier run
 
 	mu    sync.Mutex
-	byOrg map[string]map[string]time.Time
+	byToken map[string]map[string]time.Time
 }
 
-func (s *spentCodes) spend(org, code string, issued time.Time) error {
+func (s *spentCodes) spend(token, code string, issued time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	isOld := func(_ string, issued time.Time) bool { return time.Since(issued) >= dashboardCodeLife }
-	maps.DeleteFunc(s.byOrg, func(_ string, codes map[string]time.Time) bool {
+	maps.DeleteFunc(s.byToken, func(_ string, codes map[string]time.Time) bool {
 		maps.DeleteFunc(codes, isOld)
 		return len(codes) == 0
 	})
 	key := string(bondOf(code))
-	if _, spent := s.byOrg[org][key]; spent || isOld(key, issued) || issued.UnixMilli() < s.since.UnixMilli() {
+	if _, spent := s.byToken[token][key]; spent || isOld(key, issued) || issued.UnixMilli() < s.since.UnixMilli() {
 		return errBadCode
-	} else if len(s.byOrg[org]) >= maxSpentCodes {
-		return fmt.Errorf("%w: the organization has signed in to the dashboard %d times in %v; wait a moment", ErrForbidden, maxSpentCodes, dashboardCodeLife)
-	} else if s.byOrg[org] == nil {
-		s.byOrg[org] = map[string]time.Time{}
+	} else if len(s.byToken[token]) >= maxSpentCodes {
+		return fmt.Errorf("%w: this token has signed in to the dashboard %d times in %v; wait a moment", ErrForbidden, maxSpentCodes, dashboardCodeLife)
+	} else if s.byToken[token] == nil {
+		s.byToken[token] = map[string]time.Time{}
 	}
-	s.byOrg[org][key] = issued
+	s.byToken[token][key] = issued
 	return nil
 }

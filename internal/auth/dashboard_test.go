@@ -62,6 +62,8 @@ func TestADashboardCodeWorksOnceAndSoon(t *testing.T) {
 			begin(a, newCode(), nil)
 		}
 		begin(a, newCode(), ErrForbidden)
+		other, _ := a.mint(Request{Name: "colleague"})
+		a.session(other)
 		time.Sleep(dashboardCodeLife)
 		begin(a, late, errBadCode)
 		begin(a, newCode(), nil)

@@ -11,6 +11,8 @@ export class ApiError extends Error {
   }
 }
 
+export const hasStatus = (error: unknown, status: number): boolean => error instanceof ApiError && error.status === status;
+
 type Query = Record<string, string | number | boolean | string[] | undefined>;
 
 export interface Options {

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import { get, send } from './api.ts';
+import { get, hasStatus, send } from './api.ts';
 import { printableLines } from './format.ts';
 import { useLoad, type Loaded } from './load.ts';
 import { hrefOf } from './route.ts';
@@ -12,29 +12,30 @@ const maxSettled = 50;
 
 const Request = ({ of }: { of: Approval }): VNode => <code class="wrap"><Text of={`${of.method} ${of.host}${of.path}${of.query ? '?' + of.query : ''}`} /></code>;
 
-export function Approvals({ waiting, isAllowed }: { waiting: Loaded<Approval[]>; isAllowed: boolean }): VNode {
-  if (!isAllowed) return <><Heading title="Approvals" /><Problem text="This token cannot see approvals. Sign in with one that has no prefix, sprite or label" /></>;
-  const ids = waiting.value?.map(({ id }) => id) ?? [];
+export function Approvals({ waiting }: { waiting: Loaded<Approval[]> }): VNode {
+  if (hasStatus(waiting.error, 403)) return <><Heading title="Approvals" /><Problem text="This token cannot see approvals. Sign in with one that has no prefix, sprite or label" /></>;
+  const ids = waiting.value?.map(({ id }) => id).join() ?? '';
+  const layout = `${ids} ${waiting.error}`;
   return (
     <>
       <Heading title="Approvals" />
       <Await of={waiting} waiting="Looking for requests…">
         {(approvals) => approvals.length
-          ? approvals.map((approval, i) => <Pending key={approval.id} approval={approval} above={ids.slice(0, i).join()} answered={waiting.reload} />)
+          ? approvals.map((approval) => <Pending key={approval.id} approval={approval} layout={layout} answered={waiting.reload} />)
           : <Empty title="Nothing is waiting"><p>A request waits here for your answer when it matches the “ask first” rule of a <a href="#/connectors">connector</a>.</p></Empty>}
       </Await>
-      <Settled after={ids.join()} />
+      <Settled after={ids} />
     </>
   );
 }
 
-function Pending({ approval, above, answered }: { approval: Approval; above: string; answered(): void }): VNode {
+function Pending({ approval, layout, answered }: { approval: Approval; layout: string; answered(): void }): VNode {
   // A guest can withdraw a harmless request so that another slides under the pointer.
-  const [steadyBelow, setSteadyBelow] = useState<string>();
+  const [steadyLayout, setSteadyLayout] = useState<string>();
   useEffect(() => {
-    const timer = setTimeout(() => setSteadyBelow(above), steadyMs);
+    const timer = setTimeout(() => setSteadyLayout(layout), steadyMs);
     return () => clearTimeout(timer);
-  }, [above]);
+  }, [layout]);
   const answer = (verb: string, said: string) => () => send('POST', `/v1/approvals/${approval.id}/${verb}`).then(() => said).finally(answered);
   return (
     <article class="card approval">
@@ -45,7 +46,7 @@ function Pending({ approval, above, answered }: { approval: Approval; above: str
       <footer class="bar">
         <span class="quiet grow">Rule: <Text of={approval.rule} />. With no answer it is denied <Time of={approval.expires_at} />.</span>
         <Action run={answer('deny', 'Denied.')}>Deny</Action>
-        <Action class="primary" disabled={steadyBelow !== above} run={answer('allow', 'Allowed, this once.')}>Allow once</Action>
+        <Action class="primary" disabled={steadyLayout !== layout} run={answer('allow', 'Allowed, this once.')}>Allow once</Action>
       </footer>
     </article>
   );

@@ -27,9 +27,10 @@ const AccessFields = ({ policy = {} }: { policy?: AccessPolicy }): VNode => (
   </>
 );
 
-const accessOf = (answer: Answers, provider: string): AccessPolicy => ({
-  allow_all: !!answer('all'), name_prefix: answer('prefix'), sprite_labels: listOf(answer('labels')), [askField(provider)]: listOf(answer('ask')),
-});
+function accessOf(answer: Answers, provider: string): AccessPolicy {
+  if (answer('all') && (answer('prefix') || answer('labels'))) throw new Error('Every sprite would have it, whatever its name and labels. Untick that, or empty them.');
+  return { allow_all: !!answer('all'), name_prefix: answer('prefix'), sprite_labels: listOf(answer('labels')), [askField(provider)]: listOf(answer('ask')) };
+}
 
 export function Connectors(): VNode {
   const loaded = useLoad((signal) => get<{ connections: Connector[] }>(routes, signal), [], 10_000);

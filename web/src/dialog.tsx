@@ -22,6 +22,7 @@ export const ask = (question: Question): void => asked.set(question);
 
 export function Dialogs(): VNode | null {
   const question = asked.use();
+  useLayoutEffect(() => () => asked.set(undefined), []); // an answer must not act under another session
   return question ? <Dialog key={question} question={question} /> : null;
 }
 

@@ -1,5 +1,6 @@
 // Keeps what is on the page current while someone can see it. A browser has six connections to a host for all its tabs.
 import { useEffect, useRef, useState } from 'preact/hooks';
+import { hasStatus } from './api.ts';
 
 export interface Loaded<T> { value?: T; error?: Error; reload(): void }
 
@@ -46,9 +47,9 @@ export function useLoad<T>(load: (signal: AbortSignal, before?: T) => Promise<T>
     if (everyMs && !every && current.current.key) return;
     while (!signal.aborted) {
       const before = current.current.value;
-      const next = await load(signal, before).then((value) => ({ value }), (error: Error) => ({ value: before, error }));
+      const next: { value?: T; error?: Error } = await load(signal, before).then((value) => ({ value }), (error: Error) => ({ value: before, error }));
       if (!signal.aborted) setState({ key, ...next });
-      if (!every) return;
+      if (!every || hasStatus(next.error, 403)) return; // each refusal goes into the audit log
       await pause(every);
     }
   }, [key, round, every]);

@@ -1,4 +1,4 @@
-import { render, type VNode } from 'preact';
+import { Fragment, render, type VNode } from 'preact';
 import { Dialogs } from './dialog.tsx';
 import { session } from './session.ts';
 import { Shell } from './shell.tsx';
@@ -7,7 +7,7 @@ import { Toasts } from './toasts.tsx';
 
 function App(): VNode {
   const current = session.use();
-  return <>{current ? <><Shell key={current.secret} /><Dialogs /></> : <SignIn />}<Toasts /></>;
+  return <>{current ? <Fragment key={current.secret}><Shell /><Dialogs /></Fragment> : <SignIn />}<Toasts /></>;
 }
 
 addEventListener('hashchange', takeLink);

@@ -7,7 +7,7 @@ import { Connectors } from './connectors.tsx';
 import { useLoad } from './load.ts';
 import { Nodes } from './nodes.tsx';
 import { route } from './route.ts';
-import { signOut } from './sign-in.tsx';
+import { holderOf, signOut } from './sign-in.tsx';
 import { SpritePage } from './sprite/page.tsx';
 import { Sprites } from './sprites.tsx';
 import { ThemeChoice } from './theme.tsx';
@@ -18,15 +18,7 @@ import type { Approval, Identity } from './wire.ts';
 export function Shell(): VNode {
   const { parts: [section = 'sprites', name, tab = ''], query } = route.use();
   const who = useLoad((signal) => get<Identity>('/v1/whoami', signal), [], 30_000).value;
-  const mayAnswer = useRef(true);
-  const waiting = useLoad(async (signal) => {
-    try {
-      return mayAnswer.current ? (await get<{ approvals: Approval[] | null }>('/v1/approvals', signal)).approvals ?? [] : [];
-    } catch (error) {
-      mayAnswer.current = (error as { status?: number }).status !== 403; // or the audit log would fill with refusals
-      throw error;
-    }
-  }, [], 2000, 15_000);
+  const waiting = useLoad(async (signal) => (await get<{ approvals: Approval[] | null }>('/v1/approvals', signal)).approvals ?? [], [], 2000, 15_000);
   const count = waiting.value?.length ?? 0;
 
   const main = useRef<HTMLElement>(null);
@@ -35,7 +27,7 @@ export function Shell(): VNode {
 
   const pages = new Map([
     ['sprites', name ? <SpritePage key={name} name={name} tab={tab} query={query} /> : <Sprites />],
-    ['approvals', <Approvals waiting={waiting} isAllowed={mayAnswer.current} />],
+    ['approvals', <Approvals waiting={waiting} />],
     ['connectors', <Connectors />],
     ['tokens', <Tokens own={who?.token_id} />],
     ['nodes', <Nodes />],
@@ -52,9 +44,9 @@ export function Shell(): VNode {
           </a>
         ))}
         <footer>
-          {who && <p><b><Text of={who.organization} /></b><Text of={who.member?.email ?? (who.operator ? 'operator' : `token ${who.token_id}`)} /></p>}
+          {who && <p><b><Text of={who.organization} /></b><Text of={holderOf(who)} /></p>}
           <ThemeChoice />
-          <Action run={() => signOut(who)}>Sign out</Action>
+          <Action run={signOut}>Sign out</Action>
         </footer>
       </nav>
       <main ref={main} tabIndex={-1}>

@@ -9,6 +9,9 @@ import { tell } from './toasts.tsx';
 import { Problem } from './ui.tsx';
 import type { Identity } from './wire.ts';
 
+export const holderOf = (who: Identity): string => who.member?.email ?? (who.token_id === 'admin' ? 'the operator' : `token ${who.token_id}`);
+const nameOf = (who: Identity): string => `${holderOf(who)} in ${who.organization}`;
+
 async function sessionFor(code: string): Promise<string> {
   return (await call<{ session: string }>('POST', '/v1/dashboard/sessions', { json: { code }, token: '' })).session;
 }
@@ -23,8 +26,9 @@ export async function takeLink(): Promise<void> {
     const before = session.value && (await get<Identity>('/v1/whoami').catch(() => undefined));
     const now = await call<Identity>('GET', '/v1/whoami', { token: secret });
     // Anyone with a token can make such a link, and might hope to be given a secret in their own organization.
-    if (before && before.organization !== now.organization && !confirm(`This link signs you in to ${now.organization}, in place of ${before.organization}. Go on?`)) return;
+    if (before && nameOf(before) !== nameOf(now) && !confirm(`This link signs you in as ${nameOf(now)}, in place of ${nameOf(before)}. Go on?`)) return;
     keepSession({ secret, bySSO: link.has('sso') });
+    tell(`Signed in as ${nameOf(now)}.`);
   } catch (error) {
     if (session.value) tell(sentence((error as Error).message), true);
     else whySignedOut.set((error as Error).message);
@@ -32,9 +36,14 @@ export async function takeLink(): Promise<void> {
 }
 
 /** Nobody else has the token of a single sign-on that began here, so that ends too. */
-export async function signOut(who?: Identity): Promise<void> {
-  if (session.value?.bySSO && who) await send('DELETE', `/v1/tokens/${who.token_id}`);
-  forgetSession('');
+export async function signOut(): Promise<void> {
+  let trouble = '';
+  try {
+    if (session.value?.bySSO) await send('DELETE', `/v1/tokens/${(await get<Identity>('/v1/whoami')).token_id}`);
+  } catch (error) {
+    trouble = `This browser has signed out, but its sign-in may not be revoked; see hob token list. ${sentence((error as Error).message)}`;
+  }
+  forgetSession(trouble);
 }
 
 async function withToken(token: string): Promise<void> {

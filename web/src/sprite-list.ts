@@ -1,5 +1,5 @@
 // The list of sprites: pages of it as they are wanted, kept current by the stream of changes.
-import { ApiError, get, lines, under } from './api.ts';
+import { get, hasStatus, lines, under } from './api.ts';
 import { pause } from './load.ts';
 import { Store } from './store.ts';
 import type { Counts, Sprite, SpriteEvent, SpritePage, Status } from './wire.ts';
@@ -75,7 +75,7 @@ export class SpriteList extends Store<ListState> {
       const sprite = await get<Sprite>(under(name), signal);
       if (!signal.aborted) this.#put(name, sprite.status, { sprite, isOutdated: false });
     } catch (error) {
-      if (error instanceof ApiError && error.status === 404 && !signal.aborted) this.#put(name, 'destroyed', {});
+      if (hasStatus(error, 404) && !signal.aborted) this.#put(name, 'destroyed', {});
     }
   }
 

@@ -41,7 +41,15 @@ export interface Service {
 }
 
 export interface Checkpoint { id: string; create_time: string; comment?: string; source_id?: string; kind: string; memory?: boolean; inside?: boolean; active: boolean }
-export interface Difference { change: 'added' | 'changed' | 'removed'; path: string; path_bytes?: string; what?: string[]; patch?: string; no_patch?: string }
+export interface Difference {
+  change: 'added' | 'changed' | 'removed';
+  path: string;
+  path_bytes?: string;
+  new?: { type: string };
+  what?: string[];
+  patch?: string;
+  no_patch?: string;
+}
 
 /** A line of the streams that checkpoints, services and logs answer with. */
 export interface Progress { type: string; data?: string; error?: string; warning?: string; exit_code?: number; checkpoint?: Checkpoint }

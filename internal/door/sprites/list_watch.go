@@ -93,7 +93,7 @@ func (w *listWatch) sendChange(change sprite.Change) error {
 
 func (w *listWatch) sendExisting(most int) error {
 	for after := ""; ; {
-		page, err := w.sprites.List(w.Context(), w.caller.Org, w.prefix, after, min(most, maxPage))
+		page, err := w.sprites.ListWithin(w.Context(), w.caller.Org, w.prefix, after, min(most, maxPage))
 		if err != nil {
 			return err
 		}

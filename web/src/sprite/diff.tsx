@@ -2,9 +2,10 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { ApiError, call, lines, under } from '../api.ts';
 import { ask } from '../dialog.tsx';
-import { counted, printableLines } from '../format.ts';
+import { counted, printableLines, sentence } from '../format.ts';
 import { useLoad } from '../load.ts';
 import { go, hrefOf } from '../route.ts';
+import { tell } from '../toasts.tsx';
 import { Await, Badge, Empty, Problem, Text } from '../ui.tsx';
 import type { Difference, Progress } from '../wire.ts';
 
@@ -29,6 +30,9 @@ async function compare({ sprite, from, to, path }: Compared, signal: AbortSignal
   throw new ApiError(0, 'The comparison broke off.');
 }
 
+/** Putting back a folder that is still there would undo all that is in it, of which its line says nothing. */
+const mayPutBack = (file: Difference): boolean => file.change !== 'added' && file.new?.type !== 'directory' && !file.path_bytes;
+
 export function Diff(compared: Compared): VNode {
   const { sprite, from, to, path } = compared;
   const loaded = useLoad((signal) => compare(compared, signal), []);
@@ -39,7 +43,8 @@ export function Diff(compared: Compared): VNode {
     action: 'Put back',
     danger: true,
     async run() {
-      const { undo } = await call<{ undo: string }>('POST', under(sprite, 'checkpoints', from, 'restore-path'), { query: { path: file.path } });
+      const { undo, warnings } = await call<{ undo: string; warnings?: string[] }>('POST', under(sprite, 'checkpoints', from, 'restore-path'), { query: { path: file.path } });
+      for (const warning of warnings ?? []) tell(sentence(warning), true);
       loaded.reload();
       return `It is back. What was there is kept in ${undo}.`;
     },
@@ -60,7 +65,7 @@ export function Diff(compared: Compared): VNode {
             {!files.length ? <Empty title="No file differs"><p>Times are not compared.{path && ' Empty the folder’s name to compare the whole disk.'}</p></Empty> : (
               <div class="sheet">
                 {files.map((file) => (
-                  <FileChange key={file.path} file={file} startsOpen={files.length <= 10} restore={!to && file.change !== 'added' && !file.path_bytes ? restore : undefined} />
+                  <FileChange key={file.path} file={file} startsOpen={files.length <= 10} restore={!to && mayPutBack(file) ? restore : undefined} />
                 ))}
               </div>
             )}

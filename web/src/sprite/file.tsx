@@ -3,7 +3,7 @@ import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
 import { send, under } from '../api.ts';
 import { bytes, printableLines } from '../format.ts';
-import { useLoad, useWork } from '../load.ts';
+import { useLoad } from '../load.ts';
 import { Action, Await, Empty, Problem } from '../ui.tsx';
 
 const maxText = 1 << 20;
@@ -48,23 +48,25 @@ async function download(place: Place): Promise<void> {
 /** Drafts outlast a look at another tab of the sprite. */
 const drafts = new Map<string, Draft>();
 interface Draft { original: string; text: string }
+addEventListener('beforeunload', (event) => drafts.size && event.preventDefault());
 
-export function FileView({ size, ...place }: Place & { size: number }): VNode {
+export function FileView({ spriteID, size, ...place }: Place & { spriteID: string; size: number }): VNode {
   const loaded = useLoad((signal) => readText(place, signal), []);
-  const key = `${place.sprite}:${place.path}`;
+  const key = `${spriteID}:${place.path}`;
   const [draft, setDraft] = useState(drafts.get(key));
   function keep(next?: Draft) {
     if (next) drafts.set(key, next);
     else drafts.delete(key);
     setDraft(next);
   }
-  useWork((signal) => draft && addEventListener('beforeunload', (event) => event.preventDefault(), { signal }), [!draft]);
 
   async function save({ original, text }: Draft) {
     if ((await readText(place)).text !== original) throw new Error('The file has changed since you began. Copy your text, cancel, and edit it again.');
     const hasOnlyCRLF = original.includes('\r\n') && !/(?<!\r)\n/.test(original); // which a text box turns into LF
-    await send('PUT', under(place.sprite, 'fs', 'write'), { query: { path: place.path }, body: hasOnlyCRLF ? text.replace(/\r?\n/g, '\r\n') : text });
-    keep(undefined);
+    const body = hasOnlyCRLF ? text.replace(/\r?\n/g, '\r\n') : text;
+    await send('PUT', under(place.sprite, 'fs', 'write'), { query: { path: place.path }, body });
+    const latest = drafts.get(key)?.text ?? text; // which has anything that was typed meanwhile
+    keep(latest === text ? undefined : { original: body, text: latest });
     loaded.reload();
     return 'Saved.';
   }

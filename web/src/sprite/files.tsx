@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useRef, useState } from 'preact/hooks';
-import { ApiError, get, send, under } from '../api.ts';
+import { get, hasStatus, send, under } from '../api.ts';
 import { ask, Field } from '../dialog.tsx';
 import { bytes, counted, printable, sentence } from '../format.ts';
 import { useLoad } from '../load.ts';
@@ -16,7 +16,7 @@ const maxShown = 500;
 const join = (folder: string, name: string): string => `${folder.replace(/\/$/, '')}/${name}`;
 const hrefOfPath = (sprite: string, path: string): string => hrefOf(sprite, 'files', { path });
 
-export function Files({ sprite: { name }, query }: TabProps): VNode {
+export function Files({ sprite: { id, name }, query }: TabProps): VNode {
   const asked = query.get('path') || '.';
   const entry = useLoad((signal) => get<FileEntry>(under(name, 'fs', 'stat'), signal, { path: asked, follow: true }), [asked]);
   // Every action goes by the path that is shown. The guest has a say in that only for its home folder.
@@ -30,7 +30,7 @@ export function Files({ sprite: { name }, query }: TabProps): VNode {
       </nav>
       <Await of={entry} waiting="Reading…">
         {(found) => found.isDir ? <Folder key={path} sprite={name} path={path} />
-          : found.type === 'file' ? <FileView key={path} sprite={name} path={path} size={found.size} />
+          : found.type === 'file' ? <FileView key={path} sprite={name} spriteID={id} path={path} size={found.size} />
           : <Empty title="This is a device, a pipe or a socket"><p>Use the terminal to work with it.</p></Empty>}
       </Await>
     </>
@@ -46,7 +46,7 @@ function Folder({ sprite, path }: { sprite: string; path: string }): VNode {
   const picker = useRef<HTMLInputElement>(null);
   const write = (name: string, body: BodyInit) => send('PUT', under(sprite, 'fs', 'write'), { query: { path: join(path, name) }, body });
   const exists = (name: string) => get(under(sprite, 'fs', 'stat'), undefined, { path: join(path, name) })
-    .then(() => true, (error: ApiError) => (error.status === 404 ? false : Promise.reject(error)));
+    .then(() => true, (error: Error) => (hasStatus(error, 404) ? false : Promise.reject(error)));
 
   const make = () => ask({
     title: 'New file or folder',

@@ -17,15 +17,15 @@ interface Change { add?: Rule[]; remove?: Rule[]; block_all?: boolean; report_on
 const destinationOf = (rule: Rule): string => rule.include ?? rule.domain ?? rule.cidr ?? '';
 
 function ruleFor(destination: string, action: Rule['action'], ports: number[]): Rule {
-  if (destination === 'defaults' && action === 'allow') return { include: destination };
-  const isAddress = /^[\d.]+(\/\d+)?$/.test(destination);
-  return { [isAddress ? 'cidr' : 'domain']: destination, action, ports: ports.length ? ports : undefined };
+  const rest = { action, ports: ports.length ? ports : undefined };
+  if (destination === 'defaults') return { include: destination, ...(action === 'deny' || rest.ports ? rest : {}) }; // which the server refuses
+  return { [/^[\d.]+(\/\d+)?$/.test(destination) ? 'cidr' : 'domain']: destination, ...rest };
 }
 
 function summaryOf({ rules, block_all, report_only }: NetworkPolicy): string {
+  if (report_only) return 'It can reach the whole public internet. What the policy denies is only logged.';
   if (block_all) return 'It can reach nothing.';
-  if (!rules?.length) return 'It can reach the whole public internet. The first rule that allows something closes all else.';
-  return report_only ? 'What the rules deny is logged, and let through.' : 'It can reach only what these rules allow.';
+  return rules?.length ? 'It can reach only what these rules allow.' : 'It can reach the whole public internet. The first rule that allows something closes all else.';
 }
 
 export function Network({ sprite: { name } }: TabProps): VNode {
@@ -35,7 +35,7 @@ export function Network({ sprite: { name } }: TabProps): VNode {
     const { notes } = await call<{ notes?: string[] }>('PATCH', route, { json }).finally(policy.reload);
     for (const note of notes ?? []) tell(sentence(note));
   }
-  const toggle = (field: keyof Change) => (on: boolean) => change({ [field]: on }).catch((error: Error) => tell(sentence(error.message), true));
+  const toggle = (json: Change) => change(json).catch((error: Error) => tell(sentence(error.message), true));
   const addRule = (destination = '') => ask({
     title: 'New rule',
     body: (
@@ -67,12 +67,13 @@ export function Network({ sprite: { name } }: TabProps): VNode {
       <Await of={policy} waiting="Loading the policy…">
         {(current) => {
           const rules = current.rules ?? [];
+          const isBlocked = !!current.block_all && !current.report_only;
           return (
             <>
               <div class="bar">
                 <span class="grow">{summaryOf(current)}</span>
-                <Switch on={!!current.block_all} set={toggle('block_all')}>Block everything</Switch>
-                {rules.length > 0 && <Switch on={!!current.report_only} set={toggle('report_only')}>Only report</Switch>}
+                <Switch on={isBlocked} set={(on) => toggle({ block_all: on, report_only: false })}>Block everything</Switch>
+                {!isBlocked && (rules.length > 0 || current.report_only) && <Switch on={!!current.report_only} set={(on) => toggle({ report_only: on })}>Only report</Switch>}
                 {rules.length > 0 && <button onClick={reset}>Remove policy</button>}
                 <button class="primary" onClick={() => addRule()}>New rule</button>
               </div>

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { ApiError, get, under } from '../api.ts';
+import { get, hasStatus, under } from '../api.ts';
 import { useLoad } from '../load.ts';
 import { hrefOf } from '../route.ts';
 import { Await, Badge, Empty, Heading, Problem } from '../ui.tsx';
@@ -25,7 +25,7 @@ const tabs = new Map<string, [title: string, Tab: (props: TabProps) => VNode]>([
 
 export function SpritePage({ name, tab, query }: { name: string; tab: string; query: URLSearchParams }): VNode {
   const loaded = useLoad((signal) => get<Sprite>(under(name), signal), [name], 2000);
-  if (loaded.error instanceof ApiError && loaded.error.status === 404) {
+  if (hasStatus(loaded.error, 404)) {
     return (
       <Empty title={`There is no sprite named ${name}`}>
         <p>If it was destroyed lately, <code>hob undelete {name}</code> brings it back.</p>

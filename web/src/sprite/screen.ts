@@ -28,6 +28,8 @@ export function show(parent: HTMLElement, what: Show): void {
     fontFamily: style.fontFamily, fontSize: 13, lineHeight: 1.2, scrollback: 10_000, minimumContrastRatio: 4.5, convertEol: !hasTTY, disableStdin: !hasTTY,
     theme: { background: style.backgroundColor, foreground: style.color },
   });
+  // xterm.js loops for the count of each of these, so one sequence could freeze the page.
+  for (const final of 'ILMSTZb') terminal.parser.registerCsiHandler({ final }, ([count]) => Number(count) > Math.max(terminal.rows, terminal.cols));
   const fit = new FitAddon();
   terminal.loadAddon(fit);
   terminal.open(parent);
@@ -56,7 +58,7 @@ function attach(terminal: Terminal, what: Show, hasTTY: boolean): void {
     if (message.type === 'session_info') {
       why = 'The connection was lost, or the sprite was restarted or restored.';
       if (hasTTY && !what.isOwn) terminal.resize(Math.min(message.cols, 500), Math.min(message.rows, 200));
-      if (hasTTY && !document.querySelector('dialog[open]')) terminal.focus();
+      if (hasTTY && what.isOwn && !document.querySelector('dialog[open], select:focus')) terminal.focus();
       sendSize();
       what.attached(message.session_id);
     } else if (message.type === 'exit') {

@@ -10,6 +10,7 @@ import type { Progress, Service } from '../wire.ts';
 import type { TabProps } from './page.tsx';
 
 const maxLines = 1000;
+const maxCharacters = 128 << 10;
 const colours = /\x1b\[[0-9;]*m/g;
 
 export function Services({ sprite: { name: sprite }, query }: TabProps): VNode {
@@ -79,15 +80,15 @@ function Log({ sprite, service }: { sprite: string; service: string }): VNode {
   const visible = useVisible(10_000);
   useWork(async (signal) => {
     while (visible && !signal.aborted) {
-      const kept: string[] = [];
+      let kept = '';
       let timer = 0;
       try {
         for await (const line of lines<Progress>('GET', under(sprite, 'services', service, 'logs'), { query: { lines: maxLines, follow: true }, signal })) {
-          if (line.data && kept.push(line.data) > 2 * maxLines) kept.splice(0, maxLines);
+          if ((kept += line.data ?? '').length > 2 * maxCharacters) kept = kept.slice(-maxCharacters);
           timer ||= setTimeout(() => {
             timer = 0;
             setProblem('');
-            setText(printableLines(kept.slice(-maxLines).join('').replace(colours, '')));
+            setText(printableLines(kept.slice(-maxCharacters).replace(colours, '')));
           }, 200);
         }
       } catch (error) {

@@ -105,7 +105,7 @@ test('single sign-on makes a sign-in, which signing out revokes', async () => {
   await shows(page, /No organization named "nobody" has single sign-on/);
   await page.getByLabel('Organization').fill('default');
   await page.keyboard.press('Enter');
-  await shows(page, '@example.com');
+  await shows(page, /Signed in as \S+@example.com in default/);
   assert.match(await hob('token', 'list'), /sso-.*dashboard/);
   await button(page, 'Sign out').click();
   await shows(page, 'Sign in to hob');

@@ -48,6 +48,7 @@ test('the keyboard alone makes a sprite, and works its terminal', async () => {
   await eventually(async () => (await columns()) < wide);
   await page.setViewportSize({ width: 1200, height: 680 });
   await picture(page, 'terminal');
+  await type(`printf '\\e[2147483647%s' S T L M I Z b; echo "still $((1+1))"`, 'still 2');
   await page.keyboard.press('Control+\\');
   await page.locator('select[aria-label=Command]:focus').waitFor();
 });
@@ -62,10 +63,17 @@ test('a checkpoint undoes a broken file', async () => {
   await visit(page, 'site/');
   await visit(page, 'index.html');
   await button(page, 'Edit').click();
+  await inSprite('printf "an agent wrote\\r\\n" >site/index.html');
+  await button(page, 'Save').click();
+  await shows(page, 'The file has changed since you began');
+  await button(page, 'Dismiss').click();
+  await button(page, 'Cancel').click();
+  await shows(page, 'an agent wrote');
+  await button(page, 'Edit').click();
   await page.getByRole('textbox', { name: 'Contents' }).fill('broken\n');
   await button(page, 'Save').click();
   await shows(page, 'Saved.');
-  assert.equal(await inSprite('cat site/index.html'), 'broken');
+  assert.equal(await inSprite('cat -A site/index.html'), 'broken^M$');
 
   await visit(page, 'Checkpoints');
   const v1 = page.getByRole('listitem', { name: 'v1', exact: true });
@@ -134,7 +142,9 @@ test('a person allows one request, and denies another', async () => {
   await visit(page, /^Approvals/);
   await shows(page, 'Nothing is waiting');
   for (const [verb, status] of [['Allow once', '200'], ['Deny', '403']]) {
+    const firstSight = page.waitForFunction('document.querySelector(".approval .primary")?.ariaDisabled');
     const asked = inSprite(`curl -s -o /dev/null -w '%{http_code}' -X DELETE -d '${hostile}' https://api.github.com/repos/team/app`);
+    assert.equal(await (await firstSight).jsonValue(), 'true', 'Allow works the moment that it appears');
     await page.getByLabel('Body').getByText(spelledOut).waitFor();
     await eventually(async () => (await page.title()).startsWith('(1)'));
     await picture(page, 'approval');
@@ -170,7 +180,7 @@ test("a guest's words stay text", async () => {
   await staysText(markup);
   await visit(page, 'Network');
   await staysText('img/src=x');
-  await staysText('.example.org');
+  await staysText('<b>.example.org');
 });
 
 test('a policy closes a host, and the log opens it', async () => {
@@ -183,6 +193,12 @@ test('a policy closes a host, and the log opens it', async () => {
   await answer(page, 'Add rule');
   assert.equal(await reach(), '401');
   await picture(page, 'network');
+
+  await page.getByLabel('Only report').click();
+  await shows(page, 'is only logged');
+  await page.getByLabel('Block everything').click();
+  await shows(page, 'It can reach nothing.');
+  assert.equal(await reach(), '000');
 });
 
 test('the charts show a sprite at work, and keep none awake', async () => {
