@@ -47,7 +47,9 @@ export async function send(method: string, path: string, options: Options = {}):
   if (response.ok) return response;
   const said = await response.json().catch(() => ({}));
   if (response.status === 401 && bearer === session.value?.secret) forgetSession('Your session has ended. Sign in again.');
-  throw new ApiError(response.status, said.message ?? said.error ?? `The server answered ${response.status}. Try again in a moment.`);
+  const message = said.message ?? said.error ?? `The server answered ${response.status}. Try again in a moment.`;
+  const id = response.status >= 500 && response.headers.get('Hob-Request-Id');
+  throw new ApiError(response.status, id ? `${message} (request ${id})` : message);
 }
 
 export const call = async <T>(method: string, path: string, options?: Options): Promise<T> => (await send(method, path, options)).json();

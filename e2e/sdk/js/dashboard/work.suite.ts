@@ -142,9 +142,12 @@ test('a person allows one request, and denies another', async () => {
   await visit(page, /^Approvals/);
   await shows(page, 'Nothing is waiting');
   for (const [verb, status] of [['Allow once', '200'], ['Deny', '403']]) {
-    const firstSight = page.waitForFunction('document.querySelector(".approval .primary")?.ariaDisabled');
+    const firstSight = page.evaluate(`new Promise((seen) => new MutationObserver(() => {
+      const allow = document.querySelector('.approval .primary');
+      if (allow) seen(allow.ariaDisabled);
+    }).observe(document.body, { childList: true, subtree: true }))`);
     const asked = inSprite(`curl -s -o /dev/null -w '%{http_code}' -X DELETE -d '${hostile}' https://api.github.com/repos/team/app`);
-    assert.equal(await (await firstSight).jsonValue(), 'true', 'Allow works the moment that it appears');
+    assert.equal(await firstSight, 'true', 'Allow works the moment that it appears');
     await page.getByLabel('Body').getByText(spelledOut).waitFor();
     await eventually(async () => (await page.title()).startsWith('(1)'));
     await picture(page, 'approval');
