@@ -68,6 +68,21 @@ func (r *reader) ci() {
 	r.prints("./deploy", "deployed")
 }
 
+func (r *reader) dashboard() {
+	r.serve("demo")
+	// In place of a browser: trade the link's code for a session, as the page does.
+	r.program("browser", `code=${1#*#code=}; curl -fsS -d "{\"code\": \"${code%&*}\"}" "${1%/dashboard/*}/v1/dashboard/sessions" >>~/sessions`)
+	r.set("BROWSER=browser")
+	r.prints("--no-open", r.host.URL+"/dashboard/#code=")
+	eventually(r.t, "both links have signed in", func() bool { return strings.Count(r.sh("cat ~/sessions"), `"session"`) == 2 })
+}
+
+func (r *reader) monitoring() {
+	r.serve()
+	said := strings.Fields(r.through("token create"))
+	contains(r.t, "a scrape", r.host.api(r.t, apiRequest{route: "GET /metrics", token: said[len(said)-1]}).body, "hob_build_info")
+}
+
 func (r *reader) mcp() {
 	r.serve()
 	// In place of Claude Code: start the server that is being added, with its variable, and ask it for a sprite.

@@ -26,6 +26,7 @@ var fixtures = map[string]func(*reader){
 	"docs/cli.md":              (*reader).cli,
 	"docs/code-interpreter.md": func(*reader) {}, // with a server running, the build would have it store the image
 	"docs/connectors.md":       (*reader).connectors,
+	"docs/dashboard.md":        (*reader).dashboard,
 	"docs/e2b.md":              (*reader).e2b,
 	"docs/firecracker.md":      func(r *reader) { r.serve() },
 	"docs/fleet.md":            (*reader).fleet,
@@ -33,6 +34,7 @@ var fixtures = map[string]func(*reader){
 	"docs/images.md":           func(r *reader) { r.dockerHub(); r.serve() },
 	"docs/inside.md":           (*reader).inside,
 	"docs/mcp.md":              (*reader).mcp,
+	"docs/monitoring.md":       (*reader).monitoring,
 	"docs/network-policy.md":   (*reader).networkPolicy,
 	"docs/network.md":          (*reader).network,
 	"docs/oci.md":              (*reader).oci,
@@ -93,7 +95,7 @@ func (r *reader) cli() {
 	r.write(".env", r.block("dotenv"), 0o600)
 	r.sh("mkdir src app; echo one >src/a; echo two >app/b; echo notes >notes.txt; echo 'c: 3' >config.yaml")
 	r.before("npm test")
-	r.host.sh(r.t, "demo", `mkdir app; printf 'fine\nERROR here\n' >app.log
+	r.host.sh(r.t, "demo", `mkdir app; echo update-notifier=false >.npmrc; printf 'fine\nERROR here\n' >app.log
 		echo '{"scripts": {"test": "printenv PLAIN SINGLE DOUBLE && cat config.yaml ../src/a"}}' >app/package.json`)
 	r.prints("npm test", "taken as it is, $ included\nno escapes\n\n, \", \\ and $ are escapes;\neither kind of quote may span lines\nc: 3\none")
 

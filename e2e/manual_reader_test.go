@@ -154,7 +154,7 @@ func (r *reader) next() manual.Command {
 		m.used = m.used || strings.Contains(command.Text, m.written)
 		command.Text = strings.ReplaceAll(command.Text, m.written, m.typed)
 	}
-	r.t.Logf("%s: $ %s", command.Place, command.Text)
+	r.t.Logf("%s %s: $ %s", time.Now().Format(time.TimeOnly), command.Place, command.Text)
 	return command
 }
 
