@@ -43,6 +43,8 @@ func TestFullInstall(t *testing.T) {
 		contains(t, "with the service", h.sh(devCommands(t, "docs/install.md", "The first sprite")), "Hello from demo")
 		h.sh("sudo systemctl stop hob; sudo rm -r /var/lib/hob")
 		contains(t, "without it", h.sh(devCommands(t, "docs/install.md", "Without the service")), "Hello from mine")
+		h.sh(devCommands(t, "docs/install.md", "Removing the tarball"))
+		equal(t, "what is left", h.sh("find /usr/local -name '*hob*' ! -type d"), "")
 	})
 	t.Run("clone", func(t *testing.T) {
 		h := bootFreshHost(t, root)
@@ -77,6 +79,11 @@ func testArchives(t *testing.T, clone string) {
 func testDebInstalls(t *testing.T, h freshHost) {
 	// A first start takes much longer than this, so it shows that the server extends its time.
 	h.as("root", nil, `mkdir /etc/systemd/system/hob.service.d; printf '[Service]\nTimeoutSec=5\n' >/etc/systemd/system/hob.service.d/short.conf`)
+	h.as("root", nil, "mkdir /var/lib/hob; touch /var/lib/hob/host.json")
+	contains(t, "over root's data folder", h.sh("sudo apt install ./hob_*.deb 2>&1"), "/var/lib/hob is another user's")
+	equal(t, "its owner, and the service", h.sh("stat -c %U /var/lib/hob; systemctl show -P UnitFileState hob"), "root\ndisabled")
+	h.as("root", nil, "apt purge hob; rm -r /var/lib/hob")
+
 	contains(t, "apt", h.sh(devCommands(t, "docs/install.md", "The .deb")), "hob is running")
 	equal(t, "systemd's remarks", h.sh("systemd-analyze verify hob.service 2>&1"), "")
 	h.refuses("hob list", "hob login http://127.0.0.1:7788")
@@ -134,8 +141,9 @@ func testDebPurges(t *testing.T, h freshHost) {
 }
 
 func testBackupRestores(t *testing.T, h freshHost) {
-	h.sh("sudo systemctl stop hob; sudo find /var/lib/hob -mindepth 1 -delete")
+	h.sh("sudo systemctl stop hob; sudo rm -r /var/lib/hob/{store,disks,kits,templates}")
 	contains(t, "the rehearsal", h.sh(devCommands(t, "docs/keys.md", "Rehearsing a restore")), "note")
 	h.sh(devCommands(t, "docs/keys.md", "Restoring"))
+	equal(t, "the keys that it set aside", h.as("root", nil, "ls /var/lib/hob/replaced-*/master.key | wc -l"), "1")
 	equal(t, "the restored file, by the old token", h.sh("hob exec -s demo -- cat note"), "precious")
 }

@@ -17,6 +17,8 @@ func runningLocalServer() (*client.Client, error) { return nil, errNeedsLinux }
 
 func (*app) ensureLocalServer(context.Context) (*client.Client, error) { return nil, errNeedsLinux }
 
+func usesService() bool { return false }
+
 func addHostFlags(*cobra.Command) {}
 
 func hostFindings(*cobra.Command) []finding { return nil }

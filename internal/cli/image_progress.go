@@ -30,12 +30,18 @@ func (a *app) ensureImage(ctx context.Context, r remote, name string, labels []s
 
 // imageProgress shows how the making of an image goes.
 func (a *app) imageProgress(event client.ImageEvent) {
-	if event.Type == "warning" {
+	switch event.Type {
+	case "warning":
 		a.warn(event.Message)
-	} else {
+	case "log":
+		a.quote(event.Message)
+	default:
 		a.note("%s", event.Message)
 	}
 }
+
+// quote shows a guest's output among hob's notes, indented so that it cannot pass for one.
+func (a *app) quote(output string) { a.note("  %s", output) }
 
 // printMade reports a new image, with a verb such as "Pulled".
 func (a *app) printMade(verb string, image client.Image) error {

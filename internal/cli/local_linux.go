@@ -50,7 +50,11 @@ func runningLocalServer() (*client.Client, error) {
 func localClient(dir, serverURL string) (*client.Client, error) {
 	token := cmp.Or(environmentToken(), strings.TrimSpace(os.Getenv("HOB_ADMIN_TOKEN")))
 	if token == "" {
-		saved, err := typed.ReadValue(server.AdminTokenPath(dir))
+		read := typed.ReadValue
+		if usesService() {
+			read = readServiceToken
+		}
+		saved, err := read(server.AdminTokenPath(dir))
 		if err != nil {
 			return nil, fmt.Errorf("there is no token for the local server, so set HOB_TOKEN: %w", err)
 		}
@@ -102,6 +106,9 @@ func (a *app) ensureLocalServer(ctx context.Context) (*client.Client, error) {
 		if err := sleep(ctx, wait); err != nil {
 			return nil, err
 		}
+	}
+	if isService {
+		return nil, fmt.Errorf("the hob service has not answered for %s: see `journalctl -eu hob`", maxMute)
 	}
 	return nil, fmt.Errorf("the local server has not answered for %s: see %s, or stop it with `hob down`", maxMute, logPath(dir))
 }
@@ -208,6 +215,9 @@ func spawnServer(dir string) (*background, error) {
 	cmd := exec.Command(self, "serve", "--data", dir)
 	cmd.Stdout, cmd.Stderr = log, log
 	cmd.Env = append(os.Environ(), "NOTIFY_SOCKET=") // it must not speak for a systemd unit that ran this client
+	if server.MustAvoidService() {
+		cmd.Args = append(cmd.Args, "--listen", "127.0.0.1:0")
+	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err

@@ -47,6 +47,8 @@ func tokenRemedy() string {
 		return "The token is from HOB_TOKEN: correct or unset that"
 	case saved.URL != "" && sameServer(cmp.Or(serverURL, saved.URL), saved.URL):
 		return "The token is from the saved login: run `hob login " + saved.URL + "` again"
+	case usesService():
+		return "The service has another token: set HOB_TOKEN to the HOB_ADMIN_TOKEN in /etc/hob/secrets.env, or else run `sudo systemctl restart hob`"
 	case os.Getenv("HOB_ADMIN_TOKEN") != "":
 		return "The token is from HOB_ADMIN_TOKEN, which the local server reads only as it starts: unset that, or run `hob down`"
 	}
@@ -58,6 +60,8 @@ func serverRemedy() string {
 		return "That server is from HOB_URL: start it, or correct or unset that"
 	} else if saved, _ := loadLogin(); saved.URL != "" {
 		return "That server is from the saved login: start it, or leave it with `hob logout`"
+	} else if usesService() {
+		return "That is this machine's service: `systemctl status hob` says how it is"
 	}
 	return "That is the local server, which the next command starts again if it has stopped; `hob doctor` checks it"
 }

@@ -24,7 +24,7 @@ func (a *app) envCommand() *cobra.Command {
 // e2bVariables has every URL that the SDKs know, since one that is left out falls back on E2B's cloud.
 func e2bVariables(c *client.Client, server client.ServerInfo) (map[string]string, error) {
 	if server.SandboxDomain == "" {
-		return nil, errors.New("this server is too old to speak the E2B API; upgrade it, or if it is the local one run `hob down` and try again")
+		return nil, errors.New("this server is too old to speak the E2B API; upgrade it, or if it is the local one, restart it (`hob down`, or `systemctl restart hob` for the service)")
 	}
 	return map[string]string{
 		"E2B_API_URL": c.URL(), "E2B_SANDBOX_URL": c.URL(), "E2B_VOLUME_API_URL": c.URL(),

@@ -115,7 +115,7 @@ func (a *app) watchStart(ctx context.Context, r remote, name string, watch watch
 	opts := client.StartServiceOptions{Watch: watch.duration, OnEvent: func(event client.ServiceEvent) error {
 		switch event.Type {
 		case "stdout", "stderr":
-			a.note("%s", strings.TrimRight(tidyLog(event.Data), "\n"))
+			a.quote(strings.TrimRight(tidyLog(event.Data), "\n"))
 		case "exit":
 			exit = event.ExitCode
 		}

@@ -3,11 +3,15 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"path/filepath"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hob/hob/internal/server"
+	"github.com/hob/hob/internal/typed"
 )
 
 var (
@@ -27,6 +31,31 @@ func localData() (dir string, isService bool, err error) {
 			`sudo hob token create "$USER" | hob login %s`, service.URL)
 	}
 	return service.Data, true, nil
+}
+
+func usesService() bool {
+	_, ok := server.FindService(nil)
+	return ok
+}
+
+// readServiceToken takes only a file of the service's own. Root sends what it reads to that server, whose user could
+// otherwise link the name to any of root's files.
+func readServiceToken(path string) (string, error) {
+	const maxToken = 4 << 10
+	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	var own, folder syscall.Stat_t
+	if err := errors.Join(syscall.Fstat(int(file.Fd()), &own), syscall.Stat(filepath.Dir(path), &folder)); err != nil {
+		return "", err
+	}
+	if own.Mode&syscall.S_IFMT != syscall.S_IFREG || own.Uid != folder.Uid {
+		return "", fmt.Errorf("%s is not a plain file of its folder's owner", path)
+	}
+	text, err := io.ReadAll(io.LimitReader(file, maxToken))
+	return typed.Value(string(text)), err
 }
 
 // serviceFindings stands in for checks of the host, which say nothing of the service when another user makes them.

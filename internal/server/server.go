@@ -43,6 +43,7 @@ type server struct {
 	log     *slog.Logger
 	lock    *DataLock
 	front   *front
+	systemd *systemdReport
 	metrics *metrics.Metrics
 	access  *reqlog.Access
 	closers []func() error // run last to first
@@ -72,9 +73,8 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 	if err != nil {
 		return err
 	}
-	ready, done := reportToSystemd(ctx)
-	defer done()
-	s := &server{config: config, log: log, lock: lock, metrics: metrics.New()}
+	s := &server{config: config, log: log, lock: lock, metrics: metrics.New(), systemd: reportToSystemd(ctx, tellSystemd)}
+	defer s.systemd.close()
 	s.access = reqlog.NewAccess(log, s.metrics.Answered)
 	defer s.feed.Listen(s.metrics.Happened)()
 	defer func() {
@@ -91,7 +91,7 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 		}
 	}
 	log.Info("ready", "url", s.front.url)
-	ready(s.front.url)
+	s.systemd.ready(s.front.url)
 	select {
 	case <-ctx.Done():
 		log.Info("shutting down")
@@ -110,7 +110,7 @@ func (s *server) onClose(closer func() error) { s.closers = append(s.closers, cl
 func (s *server) progress(step string) {
 	s.log.Info(step)
 	s.front.setStep(step)
-	tellSystemd("STATUS=" + step)
+	s.systemd.step(step)
 }
 
 // listen comes first, so that a taken port fails at once, and clients can see progress.
@@ -123,6 +123,7 @@ func (s *server) listen(context.Context) (err error) {
 }
 
 func (s *server) startSprites(ctx context.Context) error {
+	s.systemd.uploads.Store(s.care.uploads)
 	err := s.openOutbound(ctx)
 	if err != nil {
 		return err

@@ -20,13 +20,26 @@ type Service struct {
 // has chosen no server of their own. A second server would only fight it for the port. flags may be nil.
 func FindService(flags *pflag.FlagSet) (Service, bool) { return findService("/", flags) }
 
-func findService(root string, flags *pflag.FlagSet) (Service, bool) {
+// MustAvoidService reports whether a user's own server would want the default port on a machine that has the service.
+func MustAvoidService() bool { return mustAvoidService("/") }
+
+func mustAvoidService(root string) bool {
+	listen := settingNamed("listen")
+	file, _ := findConfigFile(nil) // the server reports a bad one
+	_, inFile, _ := file.lookup(listen)
+	return hasService(root) && !inFile && os.Getenv(listen.variable()) == ""
+}
+
+func hasService(root string) bool {
 	has := func(path string) bool {
 		_, err := os.Stat(filepath.Join(root, path))
 		return err == nil
 	}
-	isEnabled := has("run/systemd/system") && has("etc/systemd/system/multi-user.target.wants/hob.service")
-	if !isEnabled && !has("run/hob") || hasOwnServer(flags) {
+	return has("run/hob") || has("run/systemd/system") && has("etc/systemd/system/multi-user.target.wants/hob.service")
+}
+
+func findService(root string, flags *pflag.FlagSet) (Service, bool) {
+	if !hasService(root) || hasOwnServer(flags) {
 		return Service{}, false
 	}
 	// A file that is closed to this user, or wrong, leaves the defaults. The service itself reports the mistake.

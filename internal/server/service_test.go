@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/spf13/pflag"
@@ -54,6 +55,9 @@ func TestTheServiceIsLocalUnlessTheUserHasAServer(t *testing.T) {
 			}
 			if got, found := findService(root, flags); got != c.want || found != (c.want != Service{}) {
 				t.Errorf("got %+v, %t; want %+v", got, found, c.want)
+			}
+			if want := !slices.Contains([]string{"not installed", "enabled without systemd", "the user names a port"}, name); mustAvoidService(root) != want {
+				t.Errorf("mustAvoidService is not %t", want)
 			}
 		})
 	}
