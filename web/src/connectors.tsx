@@ -19,7 +19,7 @@ function whoMayUse({ allow_all, name_prefix, sprite_labels }: AccessPolicy): str
 const AccessFields = ({ policy = {} }: { policy?: AccessPolicy }): VNode => (
   <>
     <div class="pair">
-      <Field name="labels" label="For sprites with the labels" initial={policy.sprite_labels?.join(', ')} />
+      <Field name="labels" label="For sprites labelled" initial={policy.sprite_labels?.join(', ')} />
       <Field name="prefix" label="Whose names start with" initial={policy.name_prefix} />
     </div>
     <Check name="all" label="Or for every sprite" initial={policy.allow_all} />

@@ -21,7 +21,7 @@ const fields = (
       <option value="8760h">In a year</option>
       <option value="">Never</option>
     </Choice>
-    <div class="pair"><Field name="prefix" label="Only names that start with" /><Field name="label" label="Only sprites with the label" /></div>
+    <div class="pair"><Field name="prefix" label="Only the prefix" /><Field name="label" label="Only the label" /></div>
     <div class="pair"><Field name="sprite" label="Only the sprite" /><Field name="max" label="At most so many sprites" type="number" /></div>
     <Check name="readOnly" label="Read-only" />
   </>

@@ -25,7 +25,7 @@ export function Overview({ sprite }: TabProps): VNode {
     ['Disk', `${bytes(sprite.disk.used_bytes)} of ${storage_gb} GiB`],
     ['Image', <Text of={sprite.image} />],
     ['Host', <Text of={sprite.host} />],
-    ['Awake for', sprite.awake_because?.join(', ').replaceAll('_', ' ')],
+    ['Kept awake by', sprite.awake_because?.join(', ').replaceAll('_', ' ')],
     ['Labels', sprite.labels?.length && <Text of={sprite.labels.join(', ')} />],
     ['Owner', sprite.owner?.email && <Text of={sprite.owner.email} />],
     ['Created', <Time of={sprite.created_at} />],

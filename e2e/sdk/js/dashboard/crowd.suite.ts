@@ -77,7 +77,7 @@ test('a session has the limits of its token, and ends with it', async () => {
   await visit(page, 'Tokens');
   await button(page, 'New token').click();
   await page.getByLabel('Read-only').check();
-  await answer(page, 'Create', { 'What it is for': 'watcher', 'Only names that start with': 'cold-999' });
+  await answer(page, 'Create', { 'What it is for': 'watcher', 'Only the prefix': 'cold-999' });
   await shows(page, 'prefix cold-999, read-only');
   await picture(page, 'tokens');
 

@@ -52,5 +52,5 @@ export async function answer(page: Page, action: string, fields: Record<string, 
 
 /** Saves a picture in the folder HOB_SCREENSHOTS, if that is set. */
 export async function picture(page: Page, name: string): Promise<void> {
-  if (process.env.HOB_SCREENSHOTS) await page.screenshot({ path: join(process.env.HOB_SCREENSHOTS, `${name}.png`) });
+  if (process.env.HOB_SCREENSHOTS) await page.screenshot({ path: join(process.env.HOB_SCREENSHOTS, `${name}.png`), style: '.toasts { display: none }' });
 }
