@@ -102,8 +102,11 @@ func (f *fetcher) demand(w wish) *flight {
 func (f *fetcher) readAhead(w wish) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	var coming *flight // which spares a wide window a lookup for each chunk, at each request
 	for ; len(w.refs) > 0; w = w.rest() {
-		if !f.lacksLocked(w.refs[0]) {
+		if coming != nil && coming.brings(w.refs[0]) {
+			continue
+		} else if coming = f.flights[keyOf(w.refs[0])]; coming != nil || f.cache.Has(keyOf(w.refs[0])) {
 			continue
 		}
 		// A scan's last run waits until it is whole.

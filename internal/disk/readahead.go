@@ -54,7 +54,8 @@ func (s *stream) needsRefill(chunk int64) bool {
 
 // knownRefs returns the stored chunks from first up to end, stopping at a leaf that is not in memory, which it
 // starts to load.
-func (f *fetcher) knownRefs(root *pack.Root, first, end int64, gets *atomic.Int64) (refs []pack.Ref) {
+func (f *fetcher) knownRefs(root *pack.Root, first, end int64, gets *atomic.Int64) []pack.Ref {
+	refs := make([]pack.Ref, 0, max(end-first, 0)+1) // a miss puts its own in front
 	for first < end {
 		number := first / root.LeafChunks
 		leaf, ok := f.knownLeaf(root, number)

@@ -15,6 +15,9 @@ import (
 // MaxPayload is the longest read or write, and also the most payload a connection holds at once.
 const MaxPayload = 32 << 20
 
+// sendBuffer lets a large reply go with few wakes of the client.
+const sendBuffer = 2 << 20
+
 // ErrProtocol means that the client broke the protocol in a way that has no reply.
 var ErrProtocol = errors.New("NBD protocol violation")
 
@@ -44,6 +47,9 @@ func Serve(ctx context.Context, conn net.Conn, dev Device) error {
 	defer hangUp(nil)
 	defer context.AfterFunc(connected, func() { conn.Close() })()
 
+	if socket, ok := conn.(*net.UnixConn); ok {
+		_ = socket.SetWriteBuffer(sendBuffer) // the kernel may grant less, which costs only speed
+	}
 	in := bufio.NewReaderSize(conn, 64<<10)
 	err := negotiate(in, conn, dev.Size())
 	if err == nil {
