@@ -77,6 +77,9 @@ linters:
             - pkg: github.com/hob/hob/internal/template
         pool:
           files: ["**/internal/pool/**", "**/internal/image/**", "**/internal/gc/**", "**/internal/archive/**", "**/internal/capacity/**", "**/internal/kit/**", "**/internal/oci/**"]
+          allow:
+            - github.com/hob/hob/internal/certs/certstest
+          list-mode: lax
           deny:
             - pkg: github.com/hob/hob/internal/cli
             - pkg: github.com/hob/hob/internal/doctor

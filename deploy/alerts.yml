@@ -12,6 +12,11 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} has the only copy of some writes"}
+      - alert: HobDisksStranded
+        expr: hob_disks_stranded > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} has the only copy of some writes, and is not uploading them"}
       - alert: HobSpritesStalled
         expr: hob_sprites_stalled > 0
         for: 2m
@@ -44,13 +49,14 @@ groups:
         annotations: {summary: "Sprites on {{ $labels.instance }} have lost their processes"}
       - alert: HobRequestsFail
         expr: |
-          sum without (door, route, status) (rate(hob_http_requests_total{door=~"api|e2b|mcp", status=~"5.."}[5m]))
-            / sum without (door, route, status) (rate(hob_http_requests_total{door=~"api|e2b|mcp"}[5m])) > 0.05
+          sum without (door, route, status) (rate(hob_http_requests_total{door=~"api|e2b|mcp", status=~"5..", status!="501"}[5m]))
+            / sum without (door, route, status) (rate(hob_http_requests_total{door=~"api|e2b|mcp", route!~".*/(healthz|metrics)"}[5m])) > 0.05
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Over 5% of the requests to {{ $labels.instance }} fail"}
       - alert: HobCollectionFails
-        expr: increase(hob_collections_total{outcome="failed"}[1h]) > 2
+        # The window is a little over gc-interval.
+        expr: increase(hob_collections_total{outcome="failed"}[7h]) > 0 unless ignoring (outcome) increase(hob_collections_total{outcome="ok"}[7h]) > 0
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} cannot collect the store, which only grows"}
       - alert: HobNodeLost

@@ -97,7 +97,7 @@ func (r *reader) s3() {
 	r.serve("demo")
 	r.host.sh(r.t, "demo", "echo kept >file")
 	r.openServer("hob serve")
-	r.sh("rm -r ~/.local/share/hob/store")
+	check(r.t, os.RemoveAll(filepath.Join(r.data(), "store")))
 	equal(r.t, "the file after the move", r.host.sh(r.t, "demo", "cat file"), "kept")
 }
 

@@ -149,7 +149,9 @@ func (r *reader) sh(script string) string {
 // next takes the next command, as it is to be typed.
 func (r *reader) next() manual.Command {
 	command := r.todo[0]
-	r.todo = r.todo[1:]
+	if r.todo = r.todo[1:]; r.sprite == "" && changesItsMachine(r.t, command) {
+		r.t.Fatalf("%s: %q would act on the test's own machine", command.Place, command.Text)
+	}
 	for _, m := range r.meanings {
 		m.used = m.used || strings.Contains(command.Text, m.written)
 		command.Text = strings.ReplaceAll(command.Text, m.written, m.typed)

@@ -102,6 +102,12 @@ func commandsUnder(t *testing.T, page manual.Page, heading string) []manual.Comm
 	return slices.DeleteFunc(all, func(c manual.Command) bool { return c.Section != heading || c.Output != "" })
 }
 
+func changesItsMachine(t *testing.T, command manual.Command) bool {
+	return slices.ContainsFunc(must(command.Calls())(t), func(words []string) bool {
+		return slices.Contains([]string{"sudo", "make", "go", "apt", "apt-get", "systemctl"}, words[0])
+	})
+}
+
 func TestEveryCommandInTheManualIsRun(t *testing.T) {
 	stale := map[string]bool{}
 	for path, commands := range notRun {
@@ -119,7 +125,7 @@ func TestEveryCommandInTheManualIsRun(t *testing.T) {
 		for _, command := range leftToItsReader(t, page) {
 			if delete(stale, "there is a fixture for "+page.Path); fixtures[page.Path] == nil {
 				t.Errorf("%s: no test runs %q; give its page a fixture in manual_pages_test.go", command.Place, command.Text)
-			} else if regexp.MustCompile(`^(sudo|make|go test|apt|systemctl)\b`).MatchString(command.Text) {
+			} else if changesItsMachine(t, command) {
 				t.Errorf("%s: %q would act on the test's own machine; run its section in a private root, or list it in notRun", command.Place, command.Text)
 			}
 		}

@@ -62,7 +62,7 @@ func (t *Tokens) honourSession(ctx context.Context, session string) (Principal, 
 type spentCodes struct {
 	since time.Time // a code from before this may have been spent in an earlier run
 
-	mu    sync.Mutex
+	mu      sync.Mutex
 	byToken map[string]map[string]time.Time
 }
 

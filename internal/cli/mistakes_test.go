@@ -51,10 +51,10 @@ func TestAMistypedLineGetsAGuess(t *testing.T) {
 
 func TestAMissingNameGetsAGuess(t *testing.T) {
 	useServer(t, func(w http.ResponseWriter, r *http.Request) {
-		switch path := strings.Split(r.URL.Path, "/"); {
-		case r.URL.Path == "/v1/sprites":
+		switch path := strings.Split(r.URL.Path, "/"); r.URL.Path {
+		case "/v1/sprites":
 			fmt.Fprint(w, `{"sprites": [{"name": "data"}, {"name": "demo"}]}`)
-		case r.URL.Path == "/v1/sprites/demo/services":
+		case "/v1/sprites/demo/services":
 			fmt.Fprint(w, `[{"name": "web"}]`)
 		default:
 			w.WriteHeader(http.StatusNotFound)

@@ -65,7 +65,7 @@ func New() *Metrics {
 		m.events.WithLabelValues(string(kind))
 	}
 	startAtZero(m.starts, []sprite.StartFrom{sprite.FromNew, sprite.FromCold, sprite.FromWarm}, sprite.Started, sprite.StartRefused, sprite.StartFailed)
-	startAtZero(m.egress, []string{"dns", "flow", "connector"}, "allowed", "denied")
+	startAtZero(m.egress, []string{"dns", "flow", "request"}, "allowed", "denied")
 	m.collections.WithLabelValues("ok")
 	m.collections.WithLabelValues("failed")
 	return m
@@ -115,8 +115,8 @@ func (m *Metrics) Started(from sprite.StartFrom, outcome sprite.StartOutcome, to
 // Judged counts a decision about outbound traffic.
 func (m *Metrics) Judged(e egress.Event) {
 	kind, verdict := "flow", "denied"
-	if e.Connector != "" {
-		kind = "connector"
+	if e.Connector != "" || e.Method != "" {
+		kind = "request"
 	} else if e.Protocol == "dns" {
 		kind = "dns"
 	}

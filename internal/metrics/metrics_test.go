@@ -131,7 +131,7 @@ func TestAGuestCannotAddSeries(t *testing.T) {
 	if count := strings.Count(text, "\nhob_http_requests_total{"); count != 4 || strings.Contains(text, `"guest`) || strings.Contains(text, "hob_fleet") {
 		t.Errorf("there are %d series of requests:\n%s", count, text)
 	}
-	wantLines(t, text, `hob_egress_decisions_total{kind="flow",verdict="denied"} 400`, `hob_egress_decisions_total{kind="connector",verdict="denied"} 400`)
+	wantLines(t, text, `hob_egress_decisions_total{kind="flow",verdict="denied"} 400`, `hob_egress_decisions_total{kind="request",verdict="denied"} 400`)
 }
 
 func TestACountedStoreIsAStore(t *testing.T) {

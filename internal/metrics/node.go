@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/hob/hob/client"
+	"github.com/hob/hob/internal/disk"
 	"github.com/hob/hob/internal/disk/cache"
 	"github.com/hob/hob/internal/sprite"
 )
@@ -12,6 +13,7 @@ import (
 type Node struct {
 	Server                        client.ServerInfo
 	Sprites                       sprite.Load
+	Backlog                       disk.Backlog
 	Cache                         cache.Stats
 	PoolReady, PoolSize           int
 	DataFreeBytes, DataTotalBytes int64 // zero if they cannot be measured
@@ -52,8 +54,9 @@ func (measure nodeCollector) Collect(out chan<- prometheus.Metric) {
 	byState("hob_sprites", "Sprites on this node. A cold one is on none.", load.States)
 	gauge("hob_sprites_with_problem", "Sprites on this node that have a problem.", float64(load.Troubled))
 	gauge("hob_sprites_stalled", "Sprites on this node that wait for a disk which has a problem.", float64(load.Stalled))
-	gauge("hob_unsynced_bytes", "Bytes that sprites have written and the store does not have yet.", float64(load.UnsyncedBytes))
-	gauge("hob_sync_lag_seconds", "Age of the oldest write that the store does not have yet.", load.Lag.Seconds())
+	gauge("hob_unsynced_bytes", "Bytes that sprites have written and the store does not have yet.", float64(n.Backlog.Bytes))
+	gauge("hob_sync_lag_seconds", "Age of the oldest write that the store does not have yet.", n.Backlog.Age.Seconds())
+	gauge("hob_disks_stranded", "Disks whose last writes are on this node only, and are not being uploaded.", float64(n.Backlog.Stranded))
 
 	gauge("hob_running_limit", "Sprites that may run at once.", float64(load.MaxRunning))
 	gauge("hob_running_places_free", "How many more sprites may run.", float64(load.Places))

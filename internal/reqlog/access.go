@@ -93,7 +93,7 @@ func (a *Access) begin(e *exchange, status int) {
 func (a *Access) end(ctx context.Context, r *http.Request, e *exchange) {
 	level, failed := slog.LevelDebug, e.status >= http.StatusInternalServerError
 	// At the other doors a 5xx is a guest's doing, or says that a sandbox is paused or that the server is starting.
-	if failed && slices.Contains([]Door{API, E2B, MCP, Inside}, e.door) && a.failures.Allow() {
+	if failed && e.status != http.StatusNotImplemented && slices.Contains([]Door{API, E2B, MCP}, e.door) && a.failures.Allow() {
 		level = slog.LevelWarn
 	}
 	if !a.log.Enabled(ctx, level) {

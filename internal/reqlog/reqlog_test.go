@@ -83,7 +83,7 @@ func TestEveryLineHasTheIDAndNoneASecret(t *testing.T) {
 		clear(out.Header())
 		out.WriteHeader(http.StatusNotFound)
 	})
-	id, lines := reply.Result().Header.Get(header), w.lines(t) //nolint:bodyclose // it is a recorder's
+	id, lines := reply.Result().Header.Get(header), w.lines(t)
 	if len(lines) != 2 || id == "" || lines[0]["request_id"] != id || strings.Contains(w.logged.String(), "hush") {
 		t.Fatalf("the id is %q, and the log:\n%s", id, &w.logged)
 	}

@@ -28,6 +28,10 @@ func (s *server) withMetrics(ready *pool.Pool, api sprites.Options) sprites.Opti
 			Server: api.Server, Sprites: api.Sprites.Load(), Cache: s.disks.CacheStats(), PoolReady: ready.Ready(), PoolSize: s.config.Pool,
 			PendingApprovals: api.Approvals.Queue.Waiting(),
 		}
+		var err error
+		if node.Backlog, err = s.disks.Backlog(); err != nil {
+			s.log.Warn("cannot count the stranded disks", "error", err)
+		}
 		var data unix.Statfs_t
 		if unix.Statfs(s.config.Data, &data) == nil {
 			node.DataFreeBytes, node.DataTotalBytes = int64(data.Bavail)*data.Bsize, int64(data.Blocks)*data.Bsize

@@ -3,10 +3,10 @@ package sprite
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/hob/hob/internal/capacity"
-	"github.com/hob/hob/internal/disk"
 )
 
 // Load is the sprites that are not cold, added up.
@@ -14,8 +14,6 @@ type Load struct {
 	capacity.Load
 	States            map[string]int // has every state but cold
 	Troubled, Stalled int
-	UnsyncedBytes     int64         // of their disks and volumes
-	Lag               time.Duration // the worst
 	Draining          bool
 }
 
@@ -39,14 +37,7 @@ func (s *sprite) addToLocked(load *Load) {
 	if load.States[s.state.String()]++; info.Problem != "" {
 		load.Troubled++
 	}
-	disks, stalled := []disk.Status{info.Disk}, false
-	for _, v := range s.mounts {
-		disks = append(disks, v.disk.Status())
-	}
-	for _, d := range disks {
-		load.UnsyncedBytes, load.Lag, stalled = load.UnsyncedBytes+d.UnsyncedBytes, max(load.Lag, d.UnsyncedFor), stalled || d.Stalled
-	}
-	if stalled {
+	if info.Disk.Stalled || slices.ContainsFunc(s.mounts, func(v *mount) bool { return v.disk.Status().Stalled }) {
 		load.Stalled++
 	}
 }

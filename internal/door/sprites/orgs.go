@@ -8,6 +8,7 @@ import (
 	"github.com/hob/hob/internal/auth"
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/policy"
+	"github.com/hob/hob/internal/reqlog"
 )
 
 func (d *door) orgRoutes() {
@@ -80,6 +81,7 @@ func (d *door) inAnyOrg(handle func(r *request, org string) error) func(*request
 			}
 			r.sprite.Org = org
 			r.entry().In(org)
+			reqlog.About(r.Context(), org, r.sprite.Name)
 		}
 		return handle(r, org)
 	}

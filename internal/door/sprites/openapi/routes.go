@@ -148,7 +148,7 @@ func guestRoutes() []group {
 		on("GET S/services/{service}", "getService", "Describe a service", gives[client.Service]()),
 		on("PUT S/services/{service}", "putService", "Define a service, and start it", takes[client.ServiceRequest](), watched),
 		on("DELETE S/services/{service}", "deleteService", "Stop a service, and remove it", givesNothing),
-		on("POST S/services/{service}", "signalService", "Signal the service that the body names; the path ends in the word signal", takes[client.ServiceSignal](), givesNothing),
+		on("POST S/services/{service}", "signalService", "Signal the service that the body names", pathWord("service", "signal"), takes[client.ServiceSignal](), givesNothing),
 		on("POST S/services/{service}/start", "startService", "Start a service", watched),
 		on("POST S/services/{service}/restart", "restartService", "Stop a service, and start it again", watched),
 		on("POST S/services/{service}/stop", "stopService", "Stop a service", duration("timeout", "How long to wait before KILL (10s by default)"), streams[client.ServiceEvent]()),

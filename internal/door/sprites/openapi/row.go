@@ -75,6 +75,17 @@ func moment(name, description string) part {
 	return text(name, description+": an RFC 3339 time, or a duration ago")
 }
 
+// pathWord is for a wildcard of the path that takes one word only.
+func pathWord(wildcard, word string) part {
+	return func(op *operation) {
+		for _, p := range op.parameters {
+			if p["name"] == wildcard {
+				p["description"], p["schema"] = "Always "+word, object{"type": "string", "enum": []string{word}}
+			}
+		}
+	}
+}
+
 // needed makes a parameter required.
 func needed(add part) part {
 	return all(add, func(op *operation) { op.parameters[len(op.parameters)-1]["required"] = true })
