@@ -95,7 +95,7 @@ func (b *bench) manyWarm() error {
 }
 
 // cycle looks at the server with every sprite cold: after a tenth of them, after half, and after all.
-// Memory is judged over the second half, since bounded caches are still filling in the first.
+// Memory is judged over the second half, since the largest caches fill in the first.
 func (b *bench) cycle() error {
 	count, countErr := sizeFrom("BENCH_CYCLE", 1000)
 	warm, warmErr := sizeFrom("BENCH_WARM", 60)
