@@ -104,7 +104,7 @@ func commandsUnder(t *testing.T, page manual.Page, heading string) []manual.Comm
 
 func changesItsMachine(t *testing.T, command manual.Command) bool {
 	return slices.ContainsFunc(must(command.Calls())(t), func(words []string) bool {
-		return slices.Contains([]string{"sudo", "make", "go", "apt", "apt-get", "systemctl"}, words[0])
+		return slices.Contains([]string{"sudo", "make", "apt", "apt-get", "systemctl"}, words[0]) || slices.Equal(words[:min(len(words), 2)], []string{"go", "test"})
 	})
 }
 
