@@ -36,7 +36,7 @@ func withGuess(err error, guess string) error {
 	if guess == "" {
 		return err
 	}
-	return fmt.Errorf("%w\nDid you mean %s?", err, guess) //nolint:revive // it is a question, on a line of its own
+	return fmt.Errorf("%w\nDid you mean %s?", err, guess)
 }
 
 func temporaryBeside(name string) string {

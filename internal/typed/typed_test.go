@@ -69,7 +69,7 @@ func TestNearest(t *testing.T) {
 	known := []string{"pool", "list", "cache_size", "max_running", "max_warm", "tls", "tls_cert", "route"}
 	for word, want := range map[string]string{
 		"pol": "pool", "lsit": "list", "cacheSize": "cache_size", "CACHE-SIZE": "cache_size", "cache": "cache_size", "cahce_sise": "cache_size",
-		"max_runing": "max_running", "tls_crt": "tls_cert", "routes": "route", "pool_": "pool",
+		"max_runnig": "max_running", "tls_crt": "tls_cert", "routes": "route", "pool_": "pool",
 		"": "", "x": "", "port": "", "memory": "", strings.Repeat("pool", 100): "",
 	} {
 		if got := Nearest(word, known); got != want {
