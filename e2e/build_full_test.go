@@ -215,7 +215,7 @@ func TestFullBuildEndsWithItsClientOrServer(t *testing.T) {
 	}
 	begin := func() *cliProcess {
 		build := u.start("image", "build", ".", "-t", "app")
-		build.expect("(?m)^  waiting")
+		build.expect("(?m)^waiting")
 		return build
 	}
 	wantNothingLeft := func() {

@@ -20,7 +20,7 @@ func buildLog(u cliUser, args ...string) string {
 	return result.stderr
 }
 
-var buildMark = regexp.MustCompile(`(?m)^  ran (\w+)$`)
+var buildMark = regexp.MustCompile(`(?m)^ran (\w+)$`)
 
 // buildRan lists the steps that ran, by what they themselves printed.
 func buildRan(log string) string {

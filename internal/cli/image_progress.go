@@ -40,8 +40,13 @@ func (a *app) imageProgress(event client.ImageEvent) {
 	}
 }
 
-// quote shows a guest's output among hob's notes, indented so that it cannot pass for one.
-func (a *app) quote(output string) { a.note("  %s", output) }
+// quote shows a guest's output among hob's notes, indented on a terminal so that it cannot pass for one. Scripts read its lines.
+func (a *app) quote(output string) {
+	if isTerminal(a.stderr) {
+		output = "  " + output
+	}
+	a.note("%s", output)
+}
 
 // printMade reports a new image, with a verb such as "Pulled".
 func (a *app) printMade(verb string, image client.Image) error {
