@@ -3,7 +3,6 @@ package server
 import (
 	"context"
 	"net/http"
-	"sync"
 
 	"github.com/hob/hob/internal/door/sprites"
 	"github.com/hob/hob/internal/door/web"
@@ -15,15 +14,7 @@ func (s *server) withDashboard(api sprites.Options, next http.Handler) http.Hand
 }
 
 func (s *server) openVitals(_ context.Context, api *sprites.Options) error {
-	recorder := vitals.New(api.Sprites.Vitals, s.config.MaxRunning)
-	api.Vitals = recorder
-	ctx, stop := context.WithCancel(context.Background())
-	var sampling sync.WaitGroup
-	sampling.Go(func() { recorder.Run(ctx) })
-	s.onClose(func() error {
-		stop()
-		sampling.Wait()
-		return nil
-	})
+	api.Vitals = vitals.New(api.Sprites.Vitals, s.config.MaxRunning)
+	s.inBackground(api.Vitals.Run)
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/hob/hob/internal/audit"
@@ -46,10 +45,8 @@ func (s *server) startRouter(manager *sprite.Manager) {
 	s.fleet.HandleStream(routeService, s.router.Accept)
 	s.onClose(s.router.Close) // before the manager, so that no forwarded request keeps a head reserved
 
-	ctx, stop := context.WithCancel(context.Background())
-	var measuring sync.WaitGroup
 	s.publishRoom(manager)
-	measuring.Go(func() {
+	s.inBackground(func(ctx context.Context) {
 		for tick := time.Tick(measureEvery); ; {
 			select {
 			case <-tick:
@@ -58,11 +55,6 @@ func (s *server) startRouter(manager *sprite.Manager) {
 				return
 			}
 		}
-	})
-	s.onClose(func() error {
-		stop()
-		measuring.Wait()
-		return nil
 	})
 }
 

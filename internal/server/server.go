@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -105,6 +106,18 @@ func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
 }
 
 func (s *server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
+
+// inBackground runs work until this point of the shutdown, which ends its context and waits for it.
+func (s *server) inBackground(work func(context.Context)) {
+	ctx, stop := context.WithCancel(context.Background())
+	var working sync.WaitGroup
+	working.Go(func() { work(ctx) })
+	s.onClose(func() error {
+		stop()
+		working.Wait()
+		return nil
+	})
+}
 
 // progress tells the operator, and any client that waits, what a slow start is doing.
 func (s *server) progress(step string) {

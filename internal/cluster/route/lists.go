@@ -83,6 +83,24 @@ func (r *Router) Complete(ctx context.Context, org string, page sprite.Page) spr
 	for _, info := range page.Sprites {
 		q.IDs = append(q.IDs, info.ID)
 	}
+	for _, info := range r.takeCensus(ctx, q, &page) {
+		if i := slices.Index(q.IDs, info.ID); i >= 0 {
+			page.Sprites[i] = info
+		}
+	}
+	return page
+}
+
+// AwakeElsewhere returns an organization's running and warm sprites, from the other nodes that answer, and adds them to a page's counts.
+func (r *Router) AwakeElsewhere(ctx context.Context, org string, counts *sprite.Page) []sprite.Info {
+	if r == nil {
+		return nil
+	}
+	return r.takeCensus(ctx, censusQuestion{Org: org, All: true}, counts)
+}
+
+// takeCensus adds the other nodes' counts to a page's, and returns the sprites that were asked about.
+func (r *Router) takeCensus(ctx context.Context, q censusQuestion, page *sprite.Page) (found []sprite.Info) {
 	for _, c := range AskAll[census](ctx, r, serviceCensus, q) {
 		page.Running, page.Warm, page.Cold = page.Running+c.Running, page.Warm+c.Warm, max(0, page.Cold-c.Running-c.Warm)
 		if page.RunningLimit += c.RunningLimit; page.WarmLimit > 0 && c.WarmLimit > 0 {
@@ -91,25 +109,10 @@ func (r *Router) Complete(ctx context.Context, org string, page sprite.Page) spr
 			page.WarmLimit = 0 // which is none
 		}
 		for _, d := range c.Sprites {
-			if i := slices.Index(q.IDs, d.Info.ID); i >= 0 {
-				page.Sprites[i] = d.info()
-			}
+			found = append(found, d.info())
 		}
 	}
-	return page
-}
-
-// AwakeElsewhere returns an organization's running and warm sprites, from the other nodes that answer.
-func (r *Router) AwakeElsewhere(ctx context.Context, org string) (awake []sprite.Info) {
-	if r == nil {
-		return nil
-	}
-	for _, c := range AskAll[census](ctx, r, serviceCensus, censusQuestion{Org: org, All: true}) {
-		for _, d := range c.Sprites {
-			awake = append(awake, d.info())
-		}
-	}
-	return awake
+	return found
 }
 
 // Watch has this node's watches told of every node's changes, until stop. All of them share one stream from each node.

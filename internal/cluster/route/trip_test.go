@@ -213,8 +213,10 @@ func TestListsAndWatchesCoverTheFleet(t *testing.T) {
 		want(t, "the counts", [...]int{page.Running, page.Warm, page.Cold, page.RunningLimit}, [...]int{1, 0, 1, 6})
 		want(t, "which run", [...]bool{page.Sprites[0].Running, page.Sprites[1].Running}, [...]bool{false, true})
 		want(t, "another organization's", c.Complete(ctx, "other", sprite.Page{}).Running, 0)
-		awake := c.AwakeElsewhere(ctx, one.Org)
-		want(t, "how many are awake, and of another organization", [...]int{len(awake), len(c.AwakeElsewhere(ctx, "other"))}, [...]int{1, 0})
+		var counts sprite.Page
+		awake := c.AwakeElsewhere(ctx, one.Org, &counts)
+		want(t, "their count", counts.Running, 1)
+		want(t, "how many are awake, and of another organization", [...]int{len(awake), len(c.AwakeElsewhere(ctx, "other", new(sprite.Page)))}, [...]int{1, 0})
 		want(t, "which is awake", awake[0].Name, "two")
 	})
 }

@@ -21,9 +21,7 @@ func (d *door) awakePage(r *request, prefix, after string, limit int) (sprite.Pa
 	if err != nil {
 		return page, err
 	}
-	page.Sprites = nil
-	page = d.Fleet.Complete(r.Context(), r.caller.Org, page)
-	awake := slices.DeleteFunc(append(d.Sprites.Awake(), d.Fleet.AwakeElsewhere(r.Context(), r.caller.Org)...), func(info sprite.Info) bool {
+	awake := slices.DeleteFunc(append(d.Sprites.Awake(), d.Fleet.AwakeElsewhere(r.Context(), r.caller.Org, &page)...), func(info sprite.Info) bool {
 		return info.Org != r.caller.Org || !strings.HasPrefix(info.Name, prefix) || info.Name <= after || !r.caller.Reaches(sprite.SubjectOf(info.Settings))
 	})
 	slices.SortFunc(awake, func(a, b sprite.Info) int { return strings.Compare(a.Name, b.Name) })

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/hob/hob/client"
-	"github.com/hob/hob/internal/cluster/route"
 	"github.com/hob/hob/internal/sprite"
 )
 
@@ -31,7 +30,7 @@ func (r *request) labelFilter() func(sprite.Settings) bool {
 // listWatch is one client's stream of the list.
 type listWatch struct {
 	*request
-	fleet  *route.Router
+	door   *door
 	watch  *sprite.Watch
 	prefix string
 	wants  func(sprite.Settings) bool
@@ -46,7 +45,7 @@ func (d *door) watchList(r *request) error {
 	if r.query.err != nil {
 		return r.query.err
 	}
-	w := &listWatch{request: r, fleet: d.Fleet, prefix: prefix, wants: func(s sprite.Settings) bool { return visible && strings.HasPrefix(s.Name, prefix) && labelled(s) }}
+	w := &listWatch{request: r, door: d, prefix: prefix, wants: func(s sprite.Settings) bool { return visible && strings.HasPrefix(s.Name, prefix) && labelled(s) }}
 	// The watch begins before the list is read, so that no change falls between them.
 	var err error
 	if w.watch, err = d.Sprites.Watch(r.caller.TokenID, r.caller.Org, w.wants); err != nil {
@@ -93,11 +92,10 @@ func (w *listWatch) sendChange(change sprite.Change) error {
 
 func (w *listWatch) sendExisting(most int) error {
 	for after := ""; ; {
-		page, err := w.sprites.ListWithin(w.Context(), w.caller.Org, w.prefix, after, min(most, maxPage))
+		page, err := w.door.storedPage(w.request, w.prefix, after, min(most, maxPage))
 		if err != nil {
 			return err
 		}
-		page = w.fleet.Complete(w.Context(), w.caller.Org, page)
 		w.org = orgBody(w.caller.Org, page)
 		for _, info := range page.Sprites {
 			if after = info.Name; w.wants(info.Settings) && most > 0 {
@@ -123,7 +121,7 @@ func (w *listWatch) sendChanges(wait time.Duration) error {
 	if w.Context().Err() != nil {
 		return context.Cause(w.Context())
 	}
-	w.org = orgBody(w.caller.Org, w.fleet.Complete(w.Context(), w.caller.Org, w.watch.Counts(w.Context())))
+	w.org = orgBody(w.caller.Org, w.door.Fleet.Complete(w.Context(), w.caller.Org, w.watch.Counts(w.Context())))
 	for _, change := range changes {
 		if err := w.sendChange(change); err != nil {
 			return err
