@@ -75,8 +75,9 @@ type Identity struct {
 	OrganizationID string  `json:"organization_id"`
 	TokenID        string  `json:"token_id"`
 	Member         *Member `json:"member,omitempty"`
-	Admin          bool    `json:"admin"`         // the token manages its organization
-	Operator       bool    `json:"operator"`      // and the server
+	Admin          bool    `json:"admin"`    // the token manages its organization
+	Operator       bool    `json:"operator"` // and the server
+	ReadOnly       bool    `json:"read_only,omitempty"`
 	Job            *Job    `json:"job,omitempty"` // set if the token is a CI job's
 }
 

@@ -24,6 +24,8 @@ type SessionInfo struct {
 	Rows      int    `json:"rows"`
 	IsOwner   bool   `json:"is_owner"`
 	TTY       bool   `json:"tty"`
+	// ReplayedBytes is how much of the output that follows was written before this client attached.
+	ReplayedBytes int `json:"replayed_bytes,omitempty"`
 }
 
 // ExitMessage is the last message on an exec socket.

@@ -151,6 +151,9 @@ func cliConsole(t *testing.T, u cliUser) {
 	console.expect("KeyboardInterrupt")
 	console.expect(prompt)
 
+	console.press(`printf 'asked\e[6n%s\n' $KEPT` + "\r")
+	console.expect(`asked\x1b\[6n42`)
+
 	console.press("KEPT=43\r\x1c") // keys that arrive with the detach are still sent
 	id := console.expect(`Detached.* (\d+)\s`)
 	console.exits(0)
@@ -159,6 +162,7 @@ func cliConsole(t *testing.T, u cliUser) {
 
 	closed := u.startInTerminal("attach", id)
 	closed.expect("resized-42")
+	closed.expect("asked42") // a terminal would answer the query again
 	closed.signal(syscall.SIGHUP)
 	closed.exits(129)
 

@@ -9,8 +9,6 @@ import (
 	"github.com/hob/hob/internal/guest"
 )
 
-const scrollbackSize = 256 << 10
-
 // piece is a run of output from one stream.
 type piece struct {
 	kind   guest.Kind

@@ -58,7 +58,7 @@ func (t *sessions) start(ctx context.Context, c *command) (s *session, from *cur
 	now := guest.At(time.Now())
 	text := strings.Join(c.argv, " ")
 	s = &session{
-		output: newScrollback(scrollbackSize), linger: c.Linger, takesIn: c.Stdin, awaitsOutput: c.awaitsOutput, holds: 1,
+		output: newScrollback(guest.ScrollbackSize), linger: c.Linger, takesIn: c.Stdin, awaitsOutput: c.awaitsOutput, holds: 1,
 		exited: make(chan struct{}), finished: make(chan struct{}), cutShort: make(chan struct{}),
 		info: guest.Session{
 			Command: text[:min(len(text), maxCommandText)], Dir: c.dir[:min(len(c.dir), maxCommandText)],

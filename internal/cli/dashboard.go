@@ -47,7 +47,7 @@ The link works once, within 2 minutes. It is printed if no browser can be opened
 				a.note("Opened %s/dashboard/ in your browser. If nothing shows, --no-open prints a link.", c.URL())
 				return nil
 			}
-			a.note("Open this link within 2 minutes. It works once.")
+			a.note("Open this link within 2 minutes. It works once. If your browser reaches the server by another address, put that in place of %s.", c.URL())
 			_, err = fmt.Fprintln(a.stdout, link.URL)
 			return err
 		},

@@ -107,7 +107,15 @@ Its recent output is shown first. Ctrl+\ detaches again.`,
 			}
 			link := &link{app: a, remote: r, tty: session.TTY, sendStdin: !noStdin && !session.Detached, forwardPorts: isTerminal(a.stderr) && !noPortForward}
 			return link.run(ctx, func(ctx context.Context, streams client.Streams) (*client.Process, error) {
-				return r.Attach(ctx, r.sprite, session.ID, streams)
+				replayed := make(chan int, 1)
+				if session.TTY && isTerminal(a.stdout) {
+					streams.Stdout = &replayFilter{terminal: streams.Stdout, size: replayed}
+				}
+				process, err := r.Attach(ctx, r.sprite, session.ID, streams)
+				if err == nil {
+					replayed <- process.Info().ReplayedBytes
+				}
+				return process, err
 			})
 		}),
 	}

@@ -34,6 +34,14 @@ type Attach struct {
 	Offset uint64
 }
 
+// ScrollbackSize is how much of a session's output an agent keeps for those who attach.
+const ScrollbackSize = 256 << 10
+
+// Replayed is how many of the bytes that the attachment brings had been written when it was answered with s.
+func (a Attach) Replayed(s Session) int {
+	return int(min(s.OutputBytes-min(a.Offset, s.OutputBytes), ScrollbackSize))
+}
+
 // Control is a message to an attached session.
 type Control struct {
 	Signal     int

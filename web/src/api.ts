@@ -46,7 +46,7 @@ export async function send(method: string, path: string, options: Options = {}):
   }).catch(() => Promise.reject(unreachable()));
   if (response.ok) return response;
   const said = await response.json().catch(() => ({}));
-  if (response.status === 401 && bearer === session.value?.secret) forgetSession('Your session has ended. Sign in again.');
+  if (response.status === 401 && bearer === session.value?.secret) forgetSession('Your session was refused. Sign in again.', session.value);
   const message = said.message ?? said.error ?? `The server answered ${response.status}. Try again in a moment.`;
   const id = response.status >= 500 && response.headers.get('Hob-Request-Id');
   throw new ApiError(response.status, id ? `${message} (request ${id})` : message);

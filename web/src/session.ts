@@ -15,15 +15,20 @@ function saved(): Session | undefined {
 
 export const session = new Store(saved());
 export const whySignedOut = new Store('');
+export const isReadOnly = new Store(false);
+/** One that the server refused, which it also does while it cannot check. Only this tab remembers it. */
+export const refusedSession = new Store<Session | undefined>(undefined);
 addEventListener('storage', (event) => (event.key ?? key) === key && session.set(saved()));
 
 export function keepSession(begun: Session): void {
   localStorage.setItem(key, JSON.stringify(begun));
   whySignedOut.set('');
+  refusedSession.set(undefined);
   session.set(begun);
 }
 
-export function forgetSession(why: string): void {
+export function forgetSession(why: string, refused?: Session): void {
+  refusedSession.set(refused);
   localStorage.removeItem(key);
   whySignedOut.set(why);
   session.set(undefined);

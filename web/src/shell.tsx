@@ -7,6 +7,7 @@ import { Connectors } from './connectors.tsx';
 import { useLoad } from './load.ts';
 import { Nodes } from './nodes.tsx';
 import { route } from './route.ts';
+import { isReadOnly } from './session.ts';
 import { holderOf, signOut } from './sign-in.tsx';
 import { SpritePage } from './sprite/page.tsx';
 import { Sprites } from './sprites.tsx';
@@ -20,6 +21,7 @@ export function Shell(): VNode {
   const who = useLoad((signal) => get<Identity>('/v1/whoami', signal), [], 30_000).value;
   const waiting = useLoad(async (signal) => (await get<{ approvals: Approval[] | null }>('/v1/approvals', signal)).approvals ?? [], [], 2000, 15_000);
   const count = waiting.value?.length ?? 0;
+  useEffect(() => isReadOnly.set(!!who?.read_only), [who?.read_only]);
 
   const main = useRef<HTMLElement>(null);
   useEffect(() => void (document.title = `${count ? `(${count}) ` : ''}${name ?? section} · hob`), [count, section, name]);
@@ -44,7 +46,7 @@ export function Shell(): VNode {
           </a>
         ))}
         <footer>
-          {who && <p><b><Text of={who.organization} /></b><Text of={holderOf(who)} /></p>}
+          {who && <p><b><Text of={who.organization} /></b><Text of={holderOf(who) + (who.read_only ? ', read-only' : '')} /></p>}
           <ThemeChoice />
           <Action run={signOut}>Sign out</Action>
         </footer>

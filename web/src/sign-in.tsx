@@ -4,7 +4,7 @@ import { call, get, send } from './api.ts';
 import { Field } from './dialog.tsx';
 import { sentence } from './format.ts';
 import { hrefOf, replaceRoute } from './route.ts';
-import { forgetSession, keepSession, session, whySignedOut } from './session.ts';
+import { forgetSession, keepSession, refusedSession, session, whySignedOut } from './session.ts';
 import { tell } from './toasts.tsx';
 import { Problem } from './ui.tsx';
 import type { Identity } from './wire.ts';
@@ -76,6 +76,9 @@ export const SignIn = (): VNode => (
     <h1><img src="icon.svg" alt="" />Sign in to hob</h1>
     <p>Run <code>hob dashboard</code> to come here signed in, or paste a token.</p>
     <Problem text={whySignedOut.use()} />
+    {refusedSession.use() && (
+      <p>If the server or its store was only away, <button onClick={() => keepSession(refusedSession.value!)}>Try that session again</button></p>
+    )}
     <OneField run={withToken} action="Sign in">
       <Field name="token" label="API token" type="password" required hint="This browser keeps a session for 7 days, and never the token." />
     </OneField>

@@ -62,7 +62,7 @@ export class SpriteList extends Store<ListState> {
   }
 
   async fetchMore(): Promise<void> {
-    if (!this.value.next || this.#isFetching) return;
+    if (!this.value.next || this.#isFetching || this.#connection.signal.aborted) return;
     const connection = this.#connection;
     this.#isFetching = true;
     await this.#fetchPage(this.value.next).catch(() => connection.abort());

@@ -5,7 +5,7 @@ import { ask, Check, Choice, Field } from './dialog.tsx';
 import { counted } from './format.ts';
 import { useLoad } from './load.ts';
 import { Action, Await, Badge, Empty, Heading, Table, Text, Time } from './ui.tsx';
-import type { Token } from './wire.ts';
+import type { Member, Token } from './wire.ts';
 
 function limitsOf({ prefix, sprite, label, max_sprites, read_only }: Token): string {
   const limits = [prefix && `prefix ${prefix}`, sprite && `sprite ${sprite}`, label && `label ${label}`, max_sprites && counted(max_sprites, 'sprite'), read_only && 'read-only'];
@@ -35,6 +35,8 @@ async function copy(secret: string): Promise<string> {
 
 export function Tokens({ own }: { own?: string }): VNode {
   const loaded = useLoad((signal) => get<{ tokens: Token[] }>('/v1/tokens', signal), []);
+  const members = useLoad((signal) => get<{ members: Member[] | null }>('/v1/members', signal), []).value?.members ?? [];
+  const ownerOf = ({ member }: Token) => members.find(({ id }) => id === member)?.email ?? member ?? '–';
   const [made, setMade] = useState<Token>();
   const create = () => ask({
     title: 'New token',
@@ -65,10 +67,11 @@ export function Tokens({ own }: { own?: string }): VNode {
       )}
       <Await of={loaded} waiting="Listing tokens…">
         {({ tokens }) => tokens.length ? (
-          <Table columns={['Name', 'Limits', 'Made', 'Expires', '']}>
+          <Table columns={['Name', 'Owner', 'Limits', 'Made', 'Expires', '']}>
             {tokens.map((token) => (
               <tr key={token.id}>
                 <th scope="row"><Text of={token.name} /> {token.id === own && <Badge of="this browser" />}</th>
+                <td><Text of={ownerOf(token)} /></td>
                 <td><Text of={limitsOf(token)} /></td>
                 <td><Time of={token.created_at} /></td>
                 <td>{token.expires_at ? <Time of={token.expires_at} /> : 'never'}</td>

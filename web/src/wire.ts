@@ -29,7 +29,7 @@ export interface SpriteEvent { type?: 'heartbeat' | 'error'; name: string; statu
 export interface Sample { time: string; cores: number; memory_bytes: number; unsynced_bytes: number; unsynced_seconds: number }
 export interface Stats { interval_seconds: number; samples: Sample[] }
 
-export interface Session { id: string; command: string; tty: boolean; ended?: string; lost?: boolean }
+export interface Session { id: string; command: string; created: string; tty: boolean; ended?: string; lost?: boolean }
 export interface FileEntry { name: string; path: string; type: string; size: number; mode: string; modTime: string; isDir: boolean; target?: string }
 
 export interface Service {
@@ -95,6 +95,7 @@ export interface Token {
   token?: string;
   id: string;
   name: string;
+  member?: string;
   created_at: string;
   expires_at?: string;
   prefix?: string;
@@ -117,4 +118,5 @@ export interface FleetNode {
   free_memory_mb: number;
 }
 
-export interface Identity { organization: string; token_id: string; member?: { email: string }; admin: boolean; operator: boolean }
+export interface Identity { organization: string; token_id: string; member?: { email: string }; admin: boolean; operator: boolean; read_only?: boolean }
+export interface Member { id: string; email: string }

@@ -126,7 +126,7 @@ func (d *door) attachTo(r *request, text string) error {
 			session.Close()
 			return err
 		}
-		t := &terminal{socket: s, session: session, raw: session.Session.TTY, takesInput: takesInput}
+		t := &terminal{socket: s, session: session, raw: session.Session.TTY, takesInput: takesInput, replayed: attach.Replayed(session.Session)}
 		if t.raw && !askedForTTY {
 			// The Go SDK frames by what its caller asked for, not by what the session is.
 			agent := r.UserAgent()

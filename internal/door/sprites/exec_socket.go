@@ -21,6 +21,7 @@ type terminal struct {
 	raw        bool // messages are bare terminal bytes, with no stream id
 	owner      bool
 	takesInput bool
+	replayed   int // bytes of output from before the client came
 	// strayEOFUntil covers SDKs that frame their first input, and its end, before they hear that the session has a
 	// terminal. A shell would read those bytes as Ctrl-@ and Ctrl-D.
 	strayEOFUntil time.Time
@@ -35,7 +36,7 @@ func (t *terminal) relay() (finish func()) {
 	info := t.session.Session
 	_ = t.sendJSON(client.SessionInfo{
 		Type: "session_info", SessionID: strconv.FormatUint(info.ID, 10), Command: info.Command, Created: info.Created.Time().Unix(),
-		Cols: int(info.Cols), Rows: int(info.Rows), IsOwner: t.owner, TTY: t.raw,
+		Cols: int(info.Cols), Rows: int(info.Rows), IsOwner: t.owner, TTY: t.raw, ReplayedBytes: t.replayed,
 	})
 	t.listen(t.receive)
 	for {

@@ -1,9 +1,10 @@
 // One file: its text, an editor and a download. Its bytes never become a page.
 import type { VNode } from 'preact';
-import { useState } from 'preact/hooks';
-import { send, under } from '../api.ts';
+import { hasStatus, send, under } from '../api.ts';
 import { bytes, printableLines } from '../format.ts';
 import { useLoad } from '../load.ts';
+import { isReadOnly } from '../session.ts';
+import { Store } from '../store.ts';
 import { Action, Await, Empty, Problem } from '../ui.tsx';
 
 const maxText = 1 << 20;
@@ -45,48 +46,59 @@ async function download(place: Place): Promise<void> {
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
 }
 
-/** Drafts outlast a look at another tab of the sprite. */
-const drafts = new Map<string, Draft>();
-interface Draft { original: string; text: string }
-addEventListener('beforeunload', (event) => drafts.size && event.preventDefault());
+interface Draft extends Place { spriteID: string; original: string; text: string }
+
+/** Drafts outlast a look at another page, and their file. */
+export const drafts = new Store<Draft[]>([]);
+addEventListener('beforeunload', (event) => drafts.value.length && event.preventDefault());
 
 export function FileView({ spriteID, size, ...place }: Place & { spriteID: string; size: number }): VNode {
   const loaded = useLoad((signal) => readText(place, signal), []);
-  const key = `${spriteID}:${place.path}`;
-  const [draft, setDraft] = useState(drafts.get(key));
-  function keep(next?: Draft) {
-    if (next) drafts.set(key, next);
-    else drafts.delete(key);
-    setDraft(next);
+  const isOfThis = (one: Draft) => one.spriteID === spriteID && one.path === place.path;
+  const draft = drafts.use().find(isOfThis);
+  const mayEdit = !isReadOnly.use();
+  function keep(next?: Pick<Draft, 'original' | 'text'>) {
+    drafts.set([...drafts.value.filter((one) => !isOfThis(one)), ...(next ? [{ ...place, spriteID, ...next }] : [])]);
   }
 
   async function save({ original, text }: Draft) {
-    if ((await readText(place)).text !== original) throw new Error('The file has changed since you began. Copy your text, cancel, and edit it again.');
+    const now = await readText(place).catch((error: Error) => Promise.reject(hasStatus(error, 404) ? new Error('The file has gone since you began. Copy your text, and cancel.') : error));
+    if (now.text !== original) throw new Error('The file has changed since you began. Copy your text, cancel, and edit it again.');
     const hasOnlyCRLF = original.includes('\r\n') && !/(?<!\r)\n/.test(original); // which a text box turns into LF
     const body = hasOnlyCRLF ? text.replace(/\r?\n/g, '\r\n') : text;
     await send('PUT', under(place.sprite, 'fs', 'write'), { query: { path: place.path }, body });
-    const latest = drafts.get(key)?.text ?? text; // which has anything that was typed meanwhile
+    const latest = drafts.value.find(isOfThis)?.text ?? text; // which has anything that was typed meanwhile
     keep(latest === text ? undefined : { original: body, text: latest });
     loaded.reload();
     return 'Saved.';
   }
 
+  if (draft) {
+    return (
+      <>
+        <div class="bar">
+          <span class="quiet grow">{bytes(new Blob([draft.text]).size)}</span>
+          <button onClick={() => (keep(undefined), loaded.reload())}>Cancel</button>
+          <Action class="primary" run={() => save(draft)}>Save</Action>
+        </div>
+        <textarea class="card text" aria-label="Contents" spellcheck={false} value={draft.text} ref={focusOnce}
+          onInput={(event) => keep({ ...draft, text: event.currentTarget.value })} />
+      </>
+    );
+  }
   return (
     <Await of={loaded} waiting="Reading…">
       {({ text, isCut }) => (
         <>
           <div class="bar">
             <span class="quiet grow">{bytes(text === undefined || isCut ? size : new Blob([text]).size)}</span>
-            {draft ? <button onClick={() => (keep(undefined), loaded.reload())}>Cancel</button> : <Action run={() => download(place)}>Download</Action>}
-            {draft ? <Action class="primary" run={() => save(draft)}>Save</Action>
-              : text !== undefined && !isCut && <button onClick={() => keep({ original: text, text })}>Edit</button>}
+            <Action run={() => download(place)}>Download</Action>
+            {text !== undefined && !isCut && mayEdit && <button onClick={() => keep({ original: text, text })}>Edit</button>}
           </div>
           <Problem text={isCut && text ? `This is its first ${bytes(maxText)}. Download it for the rest` : ''} />
-          {draft ? <textarea class="card text" aria-label="Contents" spellcheck={false} value={draft.text} ref={focusOnce}
-              onInput={(event) => keep({ ...draft, text: event.currentTarget.value })} />
-            : text === undefined ? <Empty title="This is not text"><p>Download it to open it.</p></Empty>
+          {text === undefined ? <Empty title="This is not text"><p>Download it to open it.</p></Empty>
             : text ? <pre class="card text" tabIndex={0} aria-label="Contents">{printableLines(text)}</pre>
-            : <Empty title="This file is empty"><p>Choose <b>Edit</b> to write in it.</p></Empty>}
+            : <Empty title="This file is empty">{mayEdit && <p>Choose <b>Edit</b> to write in it.</p>}</Empty>}
         </>
       )}
     </Await>

@@ -8,7 +8,7 @@ import { go, hrefOf } from '../route.ts';
 import { tell } from '../toasts.tsx';
 import { Await, Empty, Table, Text, Time } from '../ui.tsx';
 import type { FileEntry } from '../wire.ts';
-import { FileView } from './file.tsx';
+import { drafts, FileView } from './file.tsx';
 import type { TabProps } from './page.tsx';
 
 const maxShown = 500;
@@ -22,17 +22,21 @@ export function Files({ sprite: { id, name }, query }: TabProps): VNode {
   // Every action goes by the path that is shown. The guest has a say in that only for its home folder.
   const path = asked === '.' ? entry.value?.path ?? '' : asked;
   const parts = path.split('/').filter(Boolean);
+  const unsaved = drafts.use().filter(({ spriteID }) => spriteID === id).map((draft) => draft.path);
+  const found = entry.value;
   return (
     <>
       <nav class="crumbs" aria-label="Path">
         <a href={hrefOfPath(name, '/')} aria-label="Root folder">/</a>
         {parts.map((part, i) => <>{i > 0 && '/'}<a href={hrefOfPath(name, '/' + parts.slice(0, i + 1).join('/'))}><Text of={part} /></a></>)}
       </nav>
-      <Await of={entry} waiting="Reading…">
-        {(found) => found.isDir ? <Folder key={path} sprite={name} path={path} />
-          : found.type === 'file' ? <FileView key={path} sprite={name} spriteID={id} path={path} size={found.size} />
-          : <Empty title="This is a device, a pipe or a socket"><p>Use the terminal to work with it.</p></Empty>}
-      </Await>
+      {unsaved.filter((other) => other !== path).map((other) => <p class="quiet">Not saved yet: <a href={hrefOfPath(name, other)}><Text of={other} /></a></p>)}
+      {unsaved.includes(path) || (found?.type === 'file' && !found.isDir) ? <FileView key={path} sprite={name} spriteID={id} path={path} size={found?.size ?? 0} /> : (
+        <Await of={entry} waiting="Reading…">
+          {({ isDir }) => isDir ? <Folder key={path} sprite={name} path={path} />
+            : <Empty title="This is a device, a pipe or a socket"><p>Use the terminal to work with it.</p></Empty>}
+        </Await>
+      )}
     </>
   );
 }

@@ -14,7 +14,7 @@ export interface Show {
   /** Whether the command's terminal is to take this one's size, and not the other way round. */
   isOwn: boolean;
   signal: AbortSignal;
-  attached(id: string): void;
+  attached(session: Pick<Session, 'id' | 'created'>): void;
   ended(why: string): void;
   /** Takes the keyboard out of the terminal, which has a use for Tab. */
   leave(): void;
@@ -53,21 +53,24 @@ function attach(terminal: Terminal, what: Show, hasTTY: boolean): void {
   const sendSize = () => what.isOwn && send(JSON.stringify({ type: 'resize', cols: terminal.cols, rows: terminal.rows }));
   let why = 'The terminal did not open. A read-only token cannot use one, and the sprite needs bash.';
   let undrawn = 0;
+  let oldLeft = 0; // of what it printed before this page came
 
-  function hear(message: { type: string; session_id: string; cols: number; rows: number; exit_code: number }) {
+  function hear(message: { type: string; session_id: string; created: number; replayed_bytes?: number; cols: number; rows: number; exit_code: number }) {
     if (message.type === 'session_info') {
       why = 'The connection was lost, or the sprite was restarted or restored.';
       if (hasTTY && !what.isOwn) terminal.resize(Math.min(message.cols, 500), Math.min(message.rows, 200));
       if (hasTTY && what.isOwn && !document.querySelector('dialog[open], select:focus')) terminal.focus();
       sendSize();
-      what.attached(message.session_id);
+      oldLeft = message.replayed_bytes ?? 0;
+      what.attached({ id: message.session_id, created: new Date(message.created * 1000).toISOString() });
     } else if (message.type === 'exit') {
       why = `It ended with code ${message.exit_code}.`;
     }
   }
   function draw(frame: Uint8Array) {
     if (!hasTTY && frame[0] !== 1 && frame[0] !== 2) return; // neither stdout nor stderr
-    if ((undrawn += frame.length) <= maxUndrawn) return terminal.write(frame.subarray(hasTTY ? 0 : 1), () => (undrawn -= frame.length));
+    const drawn = () => ((undrawn -= frame.length), (oldLeft -= frame.length));
+    if ((undrawn += frame.length) <= maxUndrawn) return terminal.write(frame.subarray(hasTTY ? 0 : 1), drawn);
     why = 'It writes faster than this page can draw. It goes on running.';
     socket.close();
   }
@@ -76,7 +79,8 @@ function attach(terminal: Terminal, what: Show, hasTTY: boolean): void {
   socket.addEventListener('message', ({ data }) => (typeof data === 'string' ? hear(JSON.parse(data)) : draw(new Uint8Array(data))), { signal });
   socket.addEventListener('close', () => what.ended(why), { signal });
   signal.addEventListener('abort', () => socket.close());
-  terminal.onData((typed) => send(new TextEncoder().encode(typed)));
+  // xterm.js would answer the queries in old output again, and so type into whatever reads now.
+  terminal.onData((typed) => (oldLeft > 0 && typed.startsWith('\x1b')) || send(new TextEncoder().encode(typed)));
   terminal.onBinary((typed) => send(bytesOf(typed)));
   terminal.onResize(sendSize);
 }

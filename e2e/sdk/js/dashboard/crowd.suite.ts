@@ -84,6 +84,10 @@ test('a session has the limits of its token, and ends with it', async () => {
   const watcher = await newTab();
   await watcher.goto(await hobWith({ HOB_TOKEN: await page.locator('.secret').innerText() }, 'dashboard', '--no-open'));
   await watcher.locator('table[aria-rowcount="11"]').waitFor();
+  await shows(watcher, ', read-only');
+  await watcher.route('**/v1/whoami', (route) => route.fulfill({ status: 401 }), { times: 1 });
+  await watcher.reload();
+  await button(watcher, 'Try that session again').click();
   await visit(watcher, /^Approvals/);
   await shows(watcher, 'This token cannot see approvals');
   await watcher.goto(`${server}/dashboard/#/sprites/cold-999`);
@@ -93,7 +97,8 @@ test('a session has the limits of its token, and ends with it', async () => {
 
   await button(page, 'Revoke').click();
   await answer(page, 'Revoke');
-  await shows(watcher, 'Your session has ended. Sign in again.');
+  await shows(watcher, 'Your session was refused. Sign in again.');
+  assert.equal(await watcher.evaluate('localStorage["hob-session-1"]'), undefined);
   await watcher.context().close();
 });
 

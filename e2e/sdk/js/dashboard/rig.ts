@@ -6,9 +6,10 @@ import { after, afterEach } from 'node:test';
 import { promisify } from 'node:util';
 import { chromium, type Page } from 'playwright-core';
 
-export const server = process.env.HOB_URL!;
+/** Where the browser goes. The hob command and Node always use HOB_URL. */
+export const server = process.env.DASHBOARD_URL ?? process.env.HOB_URL!;
 
-const hosts = ['MAP *.localhost 127.0.0.1', ...(process.env.IDP ? [`MAP idp.test ${process.env.IDP}`] : []), 'MAP * ~NOTFOUND', 'EXCLUDE 127.0.0.1'];
+const hosts = ['MAP *.localhost 127.0.0.1', 'MAP *hob.test 127.0.0.1', ...(process.env.IDP ? [`MAP idp.test ${process.env.IDP}`] : []), 'MAP * ~NOTFOUND', 'EXCLUDE 127.0.0.1'];
 const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM,
   args: ['--disable-gpu', '--disable-quic', '--no-proxy-server', '--disable-background-networking', `--host-resolver-rules=${hosts.join(', ')}`],
@@ -20,7 +21,7 @@ afterEach(() => assert.deepEqual(faults.splice(0), []));
 
 /** A tab of a new browser profile. An exception, a breach of the content policy or a pop-up message in it fails the test. */
 export async function newTab(): Promise<Page> {
-  const context = await browser.newContext({ viewport: { width: 1200, height: 680 }, locale: 'en-US' });
+  const context = await browser.newContext({ viewport: { width: 1200, height: 680 }, locale: 'en-US', ignoreHTTPSErrors: true });
   context.setDefaultTimeout(90_000);
   const page = await context.newPage();
   page.on('pageerror', (error) => faults.push(error.stack ?? error.message));

@@ -39,8 +39,10 @@ test('the keyboard alone makes a sprite, and works its terminal', async () => {
   await page.keyboard.press('Control+a');
   await page.keyboard.type('demo\n');
   await type('mkdir site; echo "Hello, $((6*7))" | tee site/index.html; kept=yes', 'Hello, 42');
+  await type(`printf '\\e[c'; read -rsd c; echo "answered $((1+1))"`, 'answered 2');
 
-  await page.reload();
+  await page.reload(); // which must not answer that query again
+  await screen.getByText('answered 2').waitFor();
   await type('echo "shell kept: $kept"', 'shell kept: yes');
   const columns = async () => Number((await inSprite('stty size </dev/pts/0')).split(' ')[1]);
   const wide = await columns();
@@ -48,6 +50,7 @@ test('the keyboard alone makes a sprite, and works its terminal', async () => {
   await eventually(async () => (await columns()) < wide);
   await page.setViewportSize({ width: 1200, height: 680 });
   await picture(page, 'terminal');
+  assert.doesNotMatch(await screen.innerText(), /not found/);
   await type(`printf '\\e[2147483647%s' S T L M I Z b; echo "still $((1+1))"`, 'still 2');
   await page.keyboard.press('Control+\\');
   await page.locator('select[aria-label=Command]:focus').waitFor();
@@ -75,6 +78,19 @@ test('a checkpoint undoes a broken file', async () => {
   await shows(page, 'Saved.');
   assert.equal(await inSprite('cat -A site/index.html'), 'broken^M$');
 
+  await button(page, 'Edit').click();
+  await page.getByRole('textbox', { name: 'Contents' }).fill('worth keeping');
+  await visit(page, 'Overview');
+  await inSprite('mv site/index.html aside');
+  await visit(page, 'Files');
+  await visit(page, '/home/sprite/site/index.html');
+  assert.equal(await page.getByRole('textbox', { name: 'Contents' }).inputValue(), 'worth keeping');
+  await button(page, 'Save').click();
+  await shows(page, 'The file has gone since you began');
+  await button(page, 'Dismiss').click();
+  await button(page, 'Cancel').click();
+  await inSprite('mv aside site/index.html');
+
   await visit(page, 'Checkpoints');
   const v1 = page.getByRole('listitem', { name: 'v1', exact: true });
   await v1.getByRole('link', { name: 'Changes since' }).click();
@@ -90,6 +106,17 @@ test('a checkpoint undoes a broken file', async () => {
   assert.equal(await inSprite('cat site/index.html'), 'Hello, 42');
 });
 
+test("the browser's shell is not mistaken for a later command with its id", async () => {
+  const other = hob('exec', '-s', 'demo', '--tty', '--no-stdin', '--', 'sleep', '600').catch(() => {});
+  let id = '';
+  await eventually(async () => !!(id = JSON.parse(await hob('sessions', 'list', '-s', 'demo', '--json'))[0]?.id));
+  await page.evaluate(`for (const key of Object.keys(localStorage)) if (key.startsWith('hob-shell-')) localStorage[key] = localStorage[key].replace(/^\\d+/, '${id}')`);
+  await visit(page, 'Terminal');
+  await type('echo "a new shell $((1+1))"', 'a new shell 2');
+  await hob('sessions', 'kill', '-s', 'demo', id);
+  await other;
+});
+
 test('a service answers at the private URL, and its log follows', async () => {
   await visit(page, 'Services');
   await shows(page, 'No services');
@@ -97,7 +124,7 @@ test('a service answers at the private URL, and its log follows', async () => {
   await answer(page, 'Start', { Name: 'web', Command: 'python3 -m http.server 8000 -d site', 'HTTP port': '8000' });
   const [site] = await Promise.all([page.context().waitForEvent('page'), button(page, 'Open URL').click()]);
   await shows(site, 'Hello, 42');
-  assert.match(site.url(), /^http:\/\/demo\.localhost:\d+\/$/);
+  assert.match(site.url(), server.startsWith('https') ? /^https:\/\/demo\.hob\.test:\d+\/$/ : /^http:\/\/demo\.localhost:\d+\/$/);
   assert.equal(await site.evaluate('opener'), null);
 
   const stranger = await newTab();
@@ -116,7 +143,7 @@ test('a service answers at the private URL, and its log follows', async () => {
   assert.deepEqual(outcomes, ['refused', 'refused', 'unknown']);
   for (const route of ['/v1/sprites/demo/sleep', '/v1/dashboard/sessions', '/dashboard/sso']) {
     const headers = { Authorization: `Bearer ${session}`, Origin: new URL(site.url()).origin };
-    assert.equal((await fetch(server + route, { method: 'POST', headers })).status, 403, route);
+    assert.equal((await fetch(process.env.HOB_URL + route, { method: 'POST', headers })).status, 403, route);
   }
   assert.deepEqual(JSON.parse(await hob('list', '--json')).map(({ name }: { name: string }) => name), ['demo']);
   await site.close();
