@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -31,6 +32,7 @@ func TestFullInstall(t *testing.T) {
 	t.Run("archives", func(t *testing.T) { testArchives(t, clone) })
 	t.Run("deb", func(t *testing.T) {
 		h := bootFreshHost(t, root)
+		h.lendMirror()
 		h.receive("newcomer", "~", dist, installDeb)
 		for _, step := range []func(*testing.T, freshHost){testDebInstalls, testDebUpgrades, testDebPurges, testBackupRestores} {
 			step(t, h)
@@ -43,6 +45,8 @@ func TestFullInstall(t *testing.T) {
 		contains(t, "with the service", h.sh(devCommands(t, "docs/install.md", "The first sprite")), "Hello from demo")
 		h.sh("sudo systemctl stop hob; sudo rm -r /var/lib/hob")
 		contains(t, "without it", h.sh(devCommands(t, "docs/install.md", "Without the service")), "Hello from mine")
+		testOwnScope(t, h)
+		testFirecrackerIsFound(t, h)
 		h.sh(devCommands(t, "docs/install.md", "Removing the tarball"))
 		equal(t, "what is left", h.sh("find /usr/local -name '*hob*' ! -type d"), "")
 	})
@@ -52,6 +56,26 @@ func TestFullInstall(t *testing.T) {
 		// The clone has been built, where there is a compiler and a network.
 		contains(t, "make run", h.sh("cd hob; make run MAKE=true; bin/hob down"), "Hello from sprite@hello")
 	})
+}
+
+func testOwnScope(t *testing.T, h freshHost) {
+	const session = "export XDG_RUNTIME_DIR=/run/user/$(id -u)\n"
+	h.sh("sudo systemctl start user@$(id -u)")
+	h.sh(session + "{ " + devCommands(t, "docs/isolation.md", "What the host needs") + "} >serve.log 2>&1 &")
+	eventually(t, "it serves", func() bool { return strings.Contains(h.sh("cat serve.log"), "msg=ready") })
+	equal(t, "a sprite", h.sh("hob exec -s mine -- hostname"), "mine")
+	equal(t, "its scope is delegated", h.sh(session+"systemctl --user show -P Delegate 'run-*.scope'"), "yes")
+	h.sh("hob down")
+}
+
+// testFirecrackerIsFound has a script in an archive that is laid out as Firecracker's releases are.
+func testFirecrackerIsFound(t *testing.T, h freshHost) {
+	h.sh(`mkdir release-v1.16.1-x86_64; cd release-*
+		printf '#!/bin/sh\necho Firecracker v1.16.1\n' >firecracker-v1.16.1-x86_64
+		touch firecracker-v1.16.1-x86_64.debug jailer-v1.16.1-x86_64 firecracker_spec-v1.16.1.yaml
+		cd; tar czf firecracker-v1.16.1-x86_64.tgz release-*; rm -r release-*`)
+	report := h.sh(devCommands(t, "docs/firecracker.md", "Installing"))
+	equal(t, "doctor finds it in\n"+report, regexp.MustCompile(`(?m)^ok +Firecracker +.*1\.16\.1`).MatchString(report), true)
 }
 
 func testArchives(t *testing.T, clone string) {

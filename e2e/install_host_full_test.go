@@ -4,10 +4,13 @@ package e2e
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -56,16 +59,16 @@ func bareDebian(t *testing.T, deb string) string {
 		return root
 	}
 	depends := regexp.MustCompile(`\(.*?\)| `).ReplaceAllString(installRun(t, "", nil, "dpkg-deb", "--field", deb, "Depends"), "")
-	installRun(t, "", nil, viaRoot("unshare", "--mount", "mmdebstrap", "--variant=minbase", "--include=systemd,dbus,sudo,make,"+depends,
-		"bookworm", root, cmp.Or(os.Getenv("HOB_MIRROR"), image.DefaultMirror))...)
+	installRun(t, "", nil, viaRoot("unshare", "--mount", "mmdebstrap", "--variant=minbase", "--include=systemd,dbus,dbus-user-session,sudo,make,"+depends,
+		"bookworm", root, debianMirror())...)
 	return root
 }
 
 // freshHost is a machine with systemd as its first process, no network, and nothing of the checkout.
 // Its user, newcomer, has sudo.
 type freshHost struct {
-	t   *testing.T
-	pid string
+	t            *testing.T
+	pid, sockets string
 }
 
 // settleFreshHost lends the image cache to both kinds of server, which would otherwise need a network to fill theirs.
@@ -81,13 +84,14 @@ const settleFreshHost = `systemctl is-system-running --wait || true
 	systemctl set-environment HOB_POOL=0 "HOB_MIRROR=$HOB_MIRROR"`
 
 func bootFreshHost(t *testing.T, root string) freshHost {
-	args := viaRoot(checkout.Path("e2e/testdata/boot-systemd"), root, filepath.Join(t.TempDir(), "host"), image.DefaultCacheDir())
+	sockets := t.TempDir()
+	args := viaRoot(checkout.Path("e2e/testdata/boot-systemd"), root, filepath.Join(t.TempDir(), "host"), image.DefaultCacheDir(), sockets)
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Stderr = os.Stderr
 	power, output := must(cmd.StdinPipe())(t), must(cmd.StdoutPipe())(t)
 	check(t, cmd.Start())
 	t.Cleanup(func() { power.Close(); check(t, cmd.Wait()) })
-	h := freshHost{t, strings.TrimSpace(must(bufio.NewReader(output).ReadString('\n'))(t))}
+	h := freshHost{t, strings.TrimSpace(must(bufio.NewReader(output).ReadString('\n'))(t)), sockets}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(h.as("root", nil, "journalctl --no-pager --lines 80 --unit hob"))
@@ -99,6 +103,18 @@ func bootFreshHost(t *testing.T, root string) freshHost {
 		h.receive("root", "/usr/local/share", "/usr/local/share", "--dereference", "ca-certificates")
 	}
 	return h
+}
+
+// lendMirror takes the built images from the service, and gives it a way to Debian's archive and to nothing else.
+func (h freshHost) lendMirror() {
+	archive := must(url.Parse(debianMirror()))(h.t)
+	relay := &http.Server{Handler: &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: archive.Scheme, Host: archive.Host}) }}}
+	listener := must(net.Listen("unix", filepath.Join(h.sockets, "mirror")))(h.t)
+	go func() { _ = relay.Serve(listener) }()
+	h.t.Cleanup(func() { relay.Close() })
+	h.as("root", nil, `rm -r /var/cache/hob
+		systemd-run --socket-property ListenStream=127.0.0.1:3142 /lib/systemd/systemd-socket-proxyd /mnt/sockets/mirror
+		systemctl set-environment HOB_MIRROR=http://127.0.0.1:3142`+archive.Path)
 }
 
 func (h freshHost) as(user string, stdin io.Reader, script string) string {

@@ -10,9 +10,11 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+
+	"github.com/hob/hob/internal/image"
 )
 
-func debianMirror() string { return cmp.Or(os.Getenv("HOB_MIRROR"), "http://deb.debian.org") }
+func debianMirror() string { return cmp.Or(os.Getenv("HOB_MIRROR"), image.DefaultMirror) }
 
 // registryRoutes lets sprites reach Debian's, Python's and Node's packages.
 func registryRoutes(t *testing.T) (args []string) {

@@ -28,7 +28,6 @@ var fixtures = map[string]func(*reader){
 	"docs/connectors.md":       (*reader).connectors,
 	"docs/dashboard.md":        (*reader).dashboard,
 	"docs/e2b.md":              (*reader).e2b,
-	"docs/firecracker.md":      func(r *reader) { r.serve() },
 	"docs/fleet.md":            (*reader).fleet,
 	"docs/grants.md":           (*reader).grants,
 	"docs/images.md":           func(r *reader) { r.dockerHub(); r.serve() },

@@ -18,15 +18,12 @@ import (
 	"github.com/hob/hob/internal/manual"
 )
 
-const (
-	runsTheTests = "it runs tests, which a test would only repeat; TestTheManualNamesOnlyTestsThatExist checks what it names"
-	needsRelease = "it needs Firecracker's release, which only GitHub has"
-)
+const runsTheTests = "it runs tests, which a test would only repeat; TestTheManualNamesOnlyTestsThatExist checks what it names"
 
 // notRun has each command of the manual that no test runs, by page, with the reason.
 var notRun = map[string]map[string]string{
 	"README.md": {
-		"make run":  "it installs packages on this machine, and starts a server on the user's own data folder",
+		"make run":  "TestFullInstall runs it, but in a clone that has been built already",
 		"make test": runsTheTests,
 	},
 	"CONTRIBUTING.md": {"make build && go test ./e2e -run TestKillNineDuringWrites": runsTheTests},
@@ -41,16 +38,13 @@ var notRun = map[string]map[string]string{
 		"go test ./internal/disk -run '^$' -bench .":         runsTheTests,
 	},
 	"docs/firecracker.md": {
-		"tar xf firecracker-v*-x86_64.tgz": needsRelease,
-		"sudo install release-v*-x86_64/firecracker-v*[0-9]-x86_64 /usr/local/bin/firecracker": needsRelease,
 		"make test-kvm": runsTheTests,
 		"make test-kvm VMM=firecracker RUN=TestBuild": runsTheTests,
 	},
 	"docs/fleet.md": {
 		"make build && HOB_TEST_OUTAGE_LIMIT=20s go test -tags full ./e2e -v -timeout 30m -run TestFullFleetOutlivesFaults": runsTheTests,
 	},
-	"docs/install.md":   {"go test -tags full -timeout 30m ./e2e -run TestFullInstall": runsTheTests},
-	"docs/isolation.md": {"systemd-run --user --scope -p Delegate=yes hob serve": "it needs a login session of systemd's, which a test's machine lacks"},
+	"docs/install.md": {"go test -tags full -timeout 30m ./e2e -run TestFullInstall": runsTheTests},
 	"docs/s3.md": {
 		"scripts/setup-tools conda":                      "`make test` runs it before any test",
 		"go test ./internal/store/...":                   runsTheTests,
