@@ -99,9 +99,26 @@ func TestAPISockets(t *testing.T) {
 		owner.expect("\x01abcdef")
 		for path, replayed := range map[string]string{"/exec/" + id: "abcdef", "/exec?cmd=false&id=" + id: "abcdef", "/exec?output_offset=4&session_id=" + id: "ef"} {
 			s := h.apiDial(t, sprite, path, "curl")
-			equal(t, path, s.sessionInfo().SessionID, id)
+			info := s.sessionInfo()
+			equal(t, path, info.SessionID, id)
+			equal(t, "replayed_bytes", info.ReplayedBytes, len(replayed))
 			s.expect("\x01" + replayed)
 		}
+	})
+
+	t.Run("replayed_bytes counts only what the agent has kept", func(t *testing.T) {
+		owner, id := start(t, "stdin=true", "head -c 300000 /dev/zero; cat")
+		for seen := 0; seen < 300_000; {
+			seen += len(owner.next()) - 1
+		}
+		s := h.apiDial(t, sprite, "/exec/"+id, "curl")
+		left := s.sessionInfo().ReplayedBytes
+		equal(t, "replayed_bytes", left, 256<<10)
+		for left > 0 {
+			left -= len(s.next()) - 1
+		}
+		owner.send(websocket.BinaryMessage, "\x00new")
+		s.expect("\x01new")
 	})
 
 	t.Run("Go's SDK gets a terminal in frames, and its opening end of input is dropped", func(t *testing.T) {

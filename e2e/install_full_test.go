@@ -148,6 +148,9 @@ func testDebUpgrades(t *testing.T, h freshHost) {
 	equal(t, "the file", h.sh("hob exec -s demo -- cat note"), "precious")
 	h.sh(devCommands(t, "docs/keys.md", "Backing up"))
 
+	h.as("root", nil, `printf '\xef\xbb\xbf# From Windows\r\n\r\n HOB_LOG_FORMAT = json \r\nHOB_MASTERKEY=0\r\n' >/etc/hob/secrets.env; systemctl restart hob`)
+	contains(t, "the log", h.sh("sudo journalctl --unit hob"), `"msg":"the variable HOB_MASTERKEY is unknown, and ignored: did you mean HOB_MASTER_KEY?"`)
+
 	h.sh("sudo systemctl stop hob")
 	equal(t, "how it stopped", h.sh("systemctl show -P Result hob"), "success")
 	h.refuses("sudo hob list", "systemctl start hob")

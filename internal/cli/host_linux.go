@@ -30,6 +30,9 @@ func hostFindings(cmd *cobra.Command) []finding {
 		return findings
 	}
 	var findings []finding
+	for _, warning := range server.UnknownVariables() {
+		findings = append(findings, finding{Name: "configuration", Optional: true, Detail: warning})
+	}
 	for _, f := range doctor.Run(cmd.Context(), config) {
 		findings = append(findings, finding{Name: f.Name, OK: f.OK, Optional: f.Optional, Detail: f.Detail, Remedy: f.Remedy})
 	}
@@ -56,7 +59,11 @@ HOB_ADMIN_TOKEN sets the first token, and HOB_MASTER_KEY the store's key; both a
 			}
 			ctx, stop := interruptible(cmd.Context())
 			defer stop()
-			return server.Run(ctx, config, config.NewLog(a.stderr))
+			log := config.NewLog(a.stderr)
+			for _, warning := range server.UnknownVariables() {
+				log.Warn(warning)
+			}
+			return server.Run(ctx, config, log)
 		},
 	}
 	addHostFlags(cmd)

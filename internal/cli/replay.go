@@ -12,8 +12,8 @@ const maxReplay = 1 << 20 // held at once, whatever a server claims
 var terminalQuery = regexp.MustCompile(`\x1b\[(?:[>=]?0?c|\??[0-9;]*(?:n|\$p)|>0?q|\?u|(?:1[13-689]|2[01])(?:;[0-9]+)?t)` +
 	`|\x1b\][0-9][0-9a-z;?]*;\?(?:\x07|\x1b\\)|\x1bP[$+]q[ -~]*\x1b\\`)
 
-// replayFilter takes the queries out of what a command printed before this client came. They have had their answers,
-// and a second one would reach whatever reads the terminal now.
+// replayFilter takes the queries out of what a command printed before this client came. An answer to one would be
+// typed into whatever reads the terminal now.
 type replayFilter struct {
 	terminal io.Writer
 	size     <-chan int // of the replay, which is known only once the client has attached

@@ -18,7 +18,7 @@ export const whySignedOut = new Store('');
 export const isReadOnly = new Store(false);
 /** One that the server refused, which it also does while it cannot check. Only this tab remembers it. */
 export const refusedSession = new Store<Session | undefined>(undefined);
-addEventListener('storage', (event) => (event.key ?? key) === key && session.set(saved()));
+addEventListener('storage', (event) => (event.key ?? key) === key && (refusedSession.set(undefined), session.set(saved())));
 
 export function keepSession(begun: Session): void {
   localStorage.setItem(key, JSON.stringify(begun));

@@ -52,13 +52,14 @@ interface Draft extends Place { spriteID: string; original: string; text: string
 export const drafts = new Store<Draft[]>([]);
 addEventListener('beforeunload', (event) => drafts.value.length && event.preventDefault());
 
-export function FileView({ spriteID, size, ...place }: Place & { spriteID: string; size: number }): VNode {
+export function FileView({ spriteID, size, edited, ...place }: Place & { spriteID: string; size: number; edited(): void }): VNode {
   const loaded = useLoad((signal) => readText(place, signal), []);
   const isOfThis = (one: Draft) => one.spriteID === spriteID && one.path === place.path;
   const draft = drafts.use().find(isOfThis);
   const mayEdit = !isReadOnly.use();
   function keep(next?: Pick<Draft, 'original' | 'text'>) {
     drafts.set([...drafts.value.filter((one) => !isOfThis(one)), ...(next ? [{ ...place, spriteID, ...next }] : [])]);
+    if (!next) edited();
   }
 
   async function save({ original, text }: Draft) {

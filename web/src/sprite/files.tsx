@@ -31,7 +31,7 @@ export function Files({ sprite: { id, name }, query }: TabProps): VNode {
         {parts.map((part, i) => <>{i > 0 && '/'}<a href={hrefOfPath(name, '/' + parts.slice(0, i + 1).join('/'))}><Text of={part} /></a></>)}
       </nav>
       {unsaved.filter((other) => other !== path).map((other) => <p class="quiet">Not saved yet: <a href={hrefOfPath(name, other)}><Text of={other} /></a></p>)}
-      {unsaved.includes(path) || (found?.type === 'file' && !found.isDir) ? <FileView key={path} sprite={name} spriteID={id} path={path} size={found?.size ?? 0} /> : (
+      {unsaved.includes(path) || (found?.type === 'file' && !found.isDir) ? <FileView key={path} sprite={name} spriteID={id} path={path} size={found?.size ?? 0} edited={entry.reload} /> : (
         <Await of={entry} waiting="Reading…">
           {({ isDir }) => isDir ? <Folder key={path} sprite={name} path={path} />
             : <Empty title="This is a device, a pipe or a socket"><p>Use the terminal to work with it.</p></Empty>}
