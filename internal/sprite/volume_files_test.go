@@ -10,6 +10,7 @@ import (
 
 	"github.com/hob/hob/internal/catalog"
 	"github.com/hob/hob/internal/guest"
+	"github.com/hob/hob/internal/store/storetest"
 )
 
 func (h *volumeHost) touchFromOutside(id string, use volumeUse, mayWake bool) (count int, err error) {
@@ -71,4 +72,24 @@ func TestAClerkGivesWayAtOnce(t *testing.T) {
 			t.Errorf("the copy counts %d", count)
 		}
 	})
+}
+
+func TestAVacatedVolumeIsFreeForAnotherHost(t *testing.T) {
+	for _, rested := range []time.Duration{0, clerkIdle + time.Second/2} { // the second finds the clerk gone, and its writes on their way
+		withVolumes(t, func(t *testing.T, h *volumeHost) {
+			id := h.newVolume("data").Head.ID
+			must(h.touchFromOutside(id, countUp, true))
+			h.store.Inject(func(op storetest.Op, _ string) storetest.Fault {
+				if op == storetest.Put {
+					time.Sleep(time.Second)
+				}
+				return storetest.None
+			})
+			time.Sleep(rested)
+			if h.volumes.Vacate(t.Context(), id); h.owner(id) != "" {
+				t.Errorf("after %v, the volume is still %s's", rested, h.owner(id))
+			}
+			h.store.Inject(nil)
+		})
+	}
 }
