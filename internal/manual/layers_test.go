@@ -24,7 +24,8 @@ func TestImportsPointDownTheArchitecture(t *testing.T) {
 		}
 	}
 	rowOf := func(folder string) int {
-		for ; folder != "." && rows[folder] == 0; folder = path.Dir(folder) {
+		for folder != "." && rows[folder] == 0 {
+			folder = path.Dir(folder)
 		}
 		return rows[folder]
 	}

@@ -37,7 +37,7 @@ func (d *door) whoAmI(r *request) error {
 	if err != nil {
 		return err
 	}
-	reply := client.Identity{Organization: org.Name, OrganizationID: org.ID, TokenID: who.TokenID, Admin: who.Admin, Operator: who.IsOperator(), ReadOnly: who.Limits.ReadOnly}
+	reply := client.Identity{Organization: org.Name, OrganizationID: org.ID, TokenID: who.TokenID, Admin: who.Admin, Operator: who.IsOperator(), ReadOnly: who.ReadOnly}
 	if who.Job != (auth.Job{}) {
 		reply.Job = new(jobBody(who.Job))
 	}
