@@ -45,7 +45,7 @@ func (f *sshFront) serve(conn *lobbyConn) {
 	defer conn.Close()
 	select {
 	case <-f.opened:
-		f.door.Serve(f.ctx, conn, func() { conn.count(1) })
+		f.door.Serve(f.ctx, acknowledgeGreetings(conn, conn.Conn), func() { conn.count(1) })
 	case <-time.After(headerLimit):
 	case <-f.ctx.Done():
 	}
