@@ -15,6 +15,7 @@ import (
 	"syscall"
 
 	"github.com/hob/hob/internal/rig"
+	"github.com/hob/hob/internal/server"
 )
 
 type benchmark struct {
@@ -85,6 +86,7 @@ func run(names []string) error {
 			return fmt.Errorf("there is no benchmark %q; choose from %v", name, known)
 		}
 	}
+	server.BoundGarbage() // since the disk engine and the gateway also run here
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	dir, err := os.MkdirTemp("/var/tmp", "hob-bench-") // /tmp may be in memory, where syncing is free

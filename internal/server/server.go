@@ -70,6 +70,7 @@ type server struct {
 
 // Run serves until ctx ends, and then saves every sprite.
 func Run(ctx context.Context, config Config, log *slog.Logger) (err error) {
+	BoundGarbage()
 	lock, err := LockData(config.Data)
 	if err != nil {
 		return err
