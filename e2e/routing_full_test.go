@@ -77,6 +77,20 @@ func TestFullSandboxThroughAnotherNode(t *testing.T) {
 	contains(t, "traffic resumes it", visitURL(t, visitor, port, "", http.StatusOK), pid+" count 2 ")
 }
 
+// A volume's id decides which node has its clerk, so among several some are on the node that is asked, and some on the sprite's.
+func TestFullAVolumeJustWrittenAttachesThroughAnotherNode(t *testing.T) {
+	near, _ := newRegions(t)
+	name := near.newFarSprite(t)
+	for i := range 6 {
+		volume := fmt.Sprint("data-", i)
+		made := apiJSON[struct{ VolumeID, Token string }](t, near.control(t, apiRequest{route: "POST /volumes", body: `{"name":"` + volume + `"}`}), http.StatusCreated)
+		file := near.URL + "/volumecontent/" + made.VolumeID + "/file?path=/note"
+		trafficSend(t, near.visitor(t), http.MethodPut, file, volume, "Authorization: Bearer "+made.Token).want(t, "an upload", http.StatusCreated)
+		must(near.Client.AttachVolume(within(t), name, volume, client.AttachRequest{}))(t)
+		equal(t, "the file", near.sh(t, name, "cat /mnt/"+volume+"/note"), volume)
+	}
+}
+
 func TestFullWhatLivesOnOneNode(t *testing.T) {
 	world := startServices(t)
 	f := newFleet(t, 0, world.args...)

@@ -28,12 +28,16 @@ func (r *Router) OfferVolumes(volumes *sprite.Volumes) {
 	})
 }
 
-// Vacate has another node's clerk let go of a volume that is about to be attached. If that fails, the attach says why.
+// Vacate has any node's clerk let go of a volume that is about to be attached. If that fails, the attach says why.
 func (r *Router) Vacate(ctx context.Context, volumes *sprite.Volumes, ref sprite.Ref) {
 	if r == nil {
 		return
 	}
-	if info, err := volumes.Get(ctx, ref); err == nil && info.Head.Owner != "" && len(info.Head.Volume.Users) == 0 {
+	switch info, err := volumes.Get(ctx, ref); {
+	case err != nil || info.Head.Owner == "" || len(info.Head.Volume.Users) > 0:
+	case info.Head.Owner == r.Self:
+		volumes.Vacate(ctx, info.Head.ID)
+	default:
 		_ = Tell(ctx, r, At(info.Head.Owner), serviceVacate, info.Head.ID)
 	}
 }
