@@ -78,7 +78,7 @@ func TestAnOperatorCanWatchAServer(t *testing.T) {
 		`hob_sprite_start_seconds_count{from="warm"}`: 1, `hob_sprite_start_seconds_count{from="cold"}`: 1, `hob_sprite_events_total{event="created"}`: 1,
 		`hob_http_requests_total{door="api",route="POST /v1/sprites",status="429"}`: 1, `hob_http_requests_total{door="url",route="",status="2xx"}`: 1,
 		`hob_http_requests_total{door="inside",route="GET /info",status="200"}`: 1, `hob_collections_total{outcome="ok"}`: 1, "hob_approvals_pending": 0,
-		"hob_disks_stranded": 0,
+		"hob_disks_stranded": 0, "go_gc_gogc_percent": 50,
 	} {
 		if got, exposed := series[key]; got != want || !exposed {
 			t.Errorf("%s is %v, not %v (exposed: %v)", key, got, want, exposed)
