@@ -50,9 +50,8 @@ func TestFullSSHThroughAnotherNode(t *testing.T) {
 
 func TestFullSandboxThroughAnotherNode(t *testing.T) {
 	front, back := newFrontAndBack(t)
-	type volume struct{ VolumeID, Token string }
-	made := apiJSON[volume](t, front.control(t, apiRequest{route: "POST /volumes", body: `{"name":"shared"}`}), http.StatusCreated)
-	file := "/volumecontent/" + made.VolumeID + "/file?path=/note"
+	made := front.newE2BVolume(t, rig.Token, "shared")
+	file := made.file("/note")
 	send := func(method, path, body string, headers ...string) trafficReply {
 		return trafficSend(t, front.visitor(t), method, front.URL+path, body, headers...)
 	}
@@ -83,9 +82,8 @@ func TestFullAVolumeJustWrittenAttachesThroughAnotherNode(t *testing.T) {
 	name := near.newFarSprite(t)
 	for i := range 6 {
 		volume := fmt.Sprint("data-", i)
-		made := apiJSON[struct{ VolumeID, Token string }](t, near.control(t, apiRequest{route: "POST /volumes", body: `{"name":"` + volume + `"}`}), http.StatusCreated)
-		file := near.URL + "/volumecontent/" + made.VolumeID + "/file?path=/note"
-		trafficSend(t, near.visitor(t), http.MethodPut, file, volume, "Authorization: Bearer "+made.Token).want(t, "an upload", http.StatusCreated)
+		made := near.newE2BVolume(t, rig.Token, volume)
+		near.e2bVolumeWants(t, http.StatusCreated, made.Token, http.MethodPut, made.file("/note"), volume)
 		must(near.Client.AttachVolume(within(t), name, volume, client.AttachRequest{}))(t)
 		equal(t, "the file", near.sh(t, name, "cat /mnt/"+volume+"/note"), volume)
 	}
